@@ -1,0 +1,126 @@
+//! `null`, booleans, numbers and strings as shapes.
+
+use super::{
+    Algebra, Alternative, Atom, Shape, Union,
+    expand::{Memo, Memos},
+    kind,
+};
+use crate::{
+    error::Outcome,
+    number::NumberSet,
+    string::{Literals, StringSet},
+};
+use std::rc::Rc;
+
+/// A set of the words `null`, `true` and `false`, as bits in that order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Words(pub u8);
+
+impl Words {
+    pub const NULL: Self = Self(1);
+    pub const TRUE: Self = Self(2);
+    pub const FALSE: Self = Self(4);
+    pub const ALL: Self = Self(7);
+
+    pub fn some(bits: u8) -> Option<Self> {
+        (bits != 0).then_some(Self(bits))
+    }
+}
+
+impl Shape for Words {
+    const KIND: u8 = kind::WORD;
+
+    fn of(atom: &Atom) -> &Option<Rc<Self>> {
+        &atom.words
+    }
+
+    fn memo(memos: &mut Memos) -> &mut Memo<Self> {
+        &mut memos.words
+    }
+
+    fn intersect(&self, other: &Self, _: &mut Algebra) -> Outcome<Option<Self>> {
+        Ok(Self::some(self.0 & other.0))
+    }
+
+    fn negate(&self, _: &mut Algebra) -> Outcome<Vec<Self>> {
+        Ok(Vec::from_iter(Self::some(Self::ALL.0 & !self.0)))
+    }
+}
+
+/// Replaces the alternatives for which `items` gives a list with one that `join` makes of them all.
+fn join<S, T>(union: &mut Union<S>, items: impl Fn(&S) -> Option<Vec<T>>, join: impl Fn(Vec<T>) -> S) {
+    let (mut all, mut meant) = (Vec::new(), false);
+    union.retain(|alternative| {
+        let Some(list) = items(&alternative.shape) else { return true };
+        all.extend(list);
+        meant |= alternative.meant;
+        false
+    });
+    if !all.is_empty() {
+        union.push(Alternative { shape: Rc::new(join(all)), meant });
+    }
+}
+
+impl Shape for NumberSet {
+    const KIND: u8 = kind::NUMBER;
+
+    fn of(atom: &Atom) -> &Option<Rc<Self>> {
+        &atom.number
+    }
+
+    fn memo(memos: &mut Memos) -> &mut Memo<Self> {
+        &mut memos.numbers
+    }
+
+    fn intersect(&self, other: &Self, algebra: &mut Algebra) -> Outcome<Option<Self>> {
+        algebra.meter.spend(10 * (self.intervals.len() + other.intervals.len()) * (1 + self.excluded.len()))?;
+        let both = NumberSet::intersect(self, other);
+        if both
+            .as_ref()
+            .and_then(|set| set.step.as_ref())
+            .is_some_and(|step| step.precision() as usize > algebra.meter.limits.number_digits)
+        {
+            return Err(crate::error::Fault::limit(
+                "number_digits",
+                "the common multiple of these `multipleOf` has too many digits",
+            ));
+        }
+        Ok(both)
+    }
+
+    fn negate(&self, _: &mut Algebra) -> Outcome<Vec<Self>> {
+        Ok(NumberSet::negate(self))
+    }
+
+    fn join_lists(union: &mut Union<Self>) {
+        join(union, |set| Some(set.as_points()?.into_iter().cloned().collect()), Self::points);
+    }
+}
+
+impl Shape for StringSet {
+    const KIND: u8 = kind::STRING;
+
+    fn of(atom: &Atom) -> &Option<Rc<Self>> {
+        &atom.string
+    }
+
+    fn memo(memos: &mut Memos) -> &mut Memo<Self> {
+        &mut memos.strings
+    }
+
+    fn intersect(&self, other: &Self, algebra: &mut Algebra) -> Outcome<Option<Self>> {
+        StringSet::intersect(self, other, &mut algebra.meter)
+    }
+
+    fn negate(&self, algebra: &mut Algebra) -> Outcome<Vec<Self>> {
+        StringSet::negate(self, &mut algebra.meter)
+    }
+
+    fn join_lists(union: &mut Union<Self>) {
+        let entries = |set: &Self| match set {
+            Self::Listed(literals) => Some(literals.entries().to_vec()),
+            Self::Regular(_) => None,
+        };
+        join(union, entries, |all| Self::Listed(Literals::new(all)));
+    }
+}

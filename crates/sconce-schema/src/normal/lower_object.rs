@@ -1,0 +1,247 @@
+//! Turns a set of objects into shapes whose conditions are independent, and narrows them.
+
+use super::{
+    Marks, NOTHING, ObjectShape,
+    build::Builder,
+    object::{Choice, Key, Region, set},
+    text_size,
+};
+use crate::{
+    UNBOUNDED,
+    algebra::{self, Alternative, NEVER, Object, Union},
+    error::{Fault, Outcome},
+    string::{Language, Literals, StringSet},
+};
+use std::{rc::Rc, sync::Arc};
+
+/// No document is long enough to use up this many keys.
+const PLENTY: u64 = 1 << 32;
+
+/// A finite set of keys that a witness ranges over is listed key by key, up to this many.
+const FEW: u64 = 1_000;
+
+fn single(object: Object) -> Union<Object> {
+    smallvec::smallvec![Alternative { shape: Rc::new(object), meant: false }]
+}
+
+impl Builder<'_> {
+    pub(super) fn objects(&mut self, object: Rc<Object>, narrow: bool, shapes: &mut Vec<ObjectShape>) -> Outcome<()> {
+        let is_listed = |region: &algebra::Region| matches!(region.names, StringSet::Listed(_));
+        if object.witnesses.is_empty() && object.choices.is_empty() && !object.regions.iter().any(is_listed) {
+            shapes.extend(self.object(&object, narrow)?);
+            return Ok(());
+        }
+        let mut object = Rc::unwrap_or_clone(object);
+        self.name_finite_sets(&mut object)?;
+        for Alternative { shape, .. } in self.split_witnesses(object)? {
+            let mut union = single((*shape).clone());
+            if shape.min > 0 || shape.max < UNBOUNDED {
+                union = single(Object { choices: Vec::new(), ..(*shape).clone() });
+                for choice in &shape.choices {
+                    union = self.algebra.multiply(&union, &choice.union(), false)?;
+                }
+            }
+            for alternative in union {
+                shapes.extend(self.object(&alternative.shape, narrow)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Names the keys of listed regions, and those that a witness could run out of.
+    fn name_finite_sets(&mut self, object: &mut Object) -> Outcome<()> {
+        let meter = &mut self.algebra.meter;
+        let mut finite: Vec<_> = object
+            .regions
+            .iter()
+            .map(|region| region.names.clone())
+            .filter(|set| matches!(set, StringSet::Listed(_)))
+            .collect();
+        for (witness, region) in
+            object.witnesses.iter().flat_map(|witness| object.regions.iter().map(move |region| (witness, region)))
+        {
+            let Some(set) = region.names.intersect(&witness.names, meter)?.filter(|_| region.value != NEVER) else {
+                continue;
+            };
+            match set.count(PLENTY, meter)? {
+                PLENTY => {}
+                count if count <= FEW || matches!(set, StringSet::Listed(_)) => finite.push(set),
+                _ => {
+                    return Err(Fault::unsupported(
+                        "a negated condition on key names ranges over a large finite set; list the keys, or leave their length open",
+                    ));
+                }
+            }
+        }
+        let names = Literals::new(finite.iter().flat_map(StringSet::members).map(Arc::from).collect());
+        meter.spend(20 * names.entries().len())?;
+        let added: Vec<_> = names
+            .entries()
+            .iter()
+            .filter(|name| object.named(name).is_none())
+            .map(|name| object.unnamed(name))
+            .collect();
+        object.keys.extend(added);
+        object.keys.sort_by(|a, b| a.name.cmp(&b.name));
+        object.regions.retain(|region| matches!(region.names, StringSet::Regular(_)));
+        Ok(())
+    }
+
+    /// Splits on which named key is each witness, so that the witnesses that remain speak only of other keys.
+    fn split_witnesses(&mut self, mut object: Object) -> Outcome<Union<Object>> {
+        let witnesses = std::mem::take(&mut object.witnesses);
+        let mut union = single(object.clone());
+        for mut witness in witnesses {
+            let mut ways = Union::new();
+            for key in object.candidates(&witness) {
+                let value = self.algebra.and(key.value, witness.value)?;
+                if !self.algebra.is_evidently_empty(value)? {
+                    ways.extend(single(Object::with_keys(vec![algebra::Key {
+                        value,
+                        required: true,
+                        ..algebra::Key::free(key.name.clone())
+                    }])));
+                }
+            }
+            if !self.witness_regions(&object, &witness)?.is_empty() {
+                witness.except = object.names();
+                ways.extend(single(Object { witnesses: vec![witness], ..Object::default() }));
+            }
+            union = self.algebra.product(&union, ways, false)?;
+        }
+        Ok(union)
+    }
+
+    fn witness_regions(
+        &mut self,
+        object: &Object,
+        witness: &algebra::Witness,
+    ) -> Outcome<Vec<(Language, algebra::TermId)>> {
+        let mut regions = Vec::new();
+        for region in &object.regions {
+            let value = self.algebra.and(region.value, witness.value)?;
+            if !self.algebra.is_evidently_empty(value)?
+                && let Some(StringSet::Regular(names)) =
+                    region.names.intersect(&witness.names, &mut self.algebra.meter)?
+                && names.count(PLENTY, &mut self.algebra.meter)? == PLENTY
+            {
+                regions.push((names, value));
+            }
+        }
+        Ok(regions)
+    }
+
+    fn object(&mut self, object: &Object, narrow: bool) -> Outcome<Option<ObjectShape>> {
+        self.algebra.meter.spend(40 + 8 * object.keys.len())?;
+        let offered = || object.keys.iter().filter(|key| key.value != NEVER && (key.asked || key.required)).count();
+        let is_closed = narrow && object.declares && (object.min == 0 || object.min as usize <= offered());
+        let mut shape = ObjectShape {
+            names: object.names(),
+            keys: Vec::with_capacity(object.keys.len()),
+            required: (0..object.keys.len()).filter(|&key| object.keys[key].required).collect(),
+            by_position: (0..object.keys.len() as u32).collect(),
+            declared: object.keys.iter().filter(|key| key.position != algebra::UNDECLARED).count() as u32,
+            regions: Vec::new(),
+            choices: Vec::new(),
+            witnesses: 0..0,
+            min: object.min,
+            max: object.max,
+            order: self.order,
+            marks: Marks::new(),
+        };
+        shape.required.sort_unstable_by_key(|&key| object.keys[key].position);
+        shape.by_position.sort_unstable_by_key(|&key| object.keys[key as usize].position);
+        shape.min = if shape.min as usize <= shape.required.len() { 0 } else { shape.min };
+        for key in &object.keys {
+            let value = self.value(key.value, is_closed && !key.asked && !key.required);
+            shape.keys.push(Key {
+                value,
+                position: key.position,
+                required: key.required,
+                choice: None,
+                size: text_size(&key.name) as u32 + 2,
+            });
+        }
+        for region in &object.regions {
+            let value = self.value(region.value, is_closed && !region.asked);
+            if let (StringSet::Regular(names), false) = (&region.names, value == NOTHING) {
+                let count = self.unnamed_count(names, &shape)?;
+                shape.regions.extend((count > 0).then(|| Region { names: names.clone(), value, witness: None, count }));
+            }
+        }
+        let mut marks = object.keys.len();
+        for choice in &object.choices {
+            self.choice(object, choice, is_closed, marks, &mut shape)?;
+            marks += choice.cases.len();
+        }
+        shape.witnesses = marks..marks + object.witnesses.len();
+        shape.marks.resize(shape.witnesses.end.div_ceil(64), 0);
+        (object.keys.len()..marks).for_each(|mark| set(&mut shape.marks, mark, true));
+        for (mark, witness) in shape.witnesses.clone().zip(&object.witnesses) {
+            let regions = self.witness_regions(object, witness)?;
+            if regions.is_empty() {
+                return Ok(None);
+            }
+            shape.regions.extend(regions.into_iter().map(|(names, value)| Region {
+                names,
+                value: self.node(value),
+                witness: Some(mark),
+                count: 0,
+            }));
+        }
+        let owed = shape.required.len() + shape.witnesses.len();
+        if shape.witnesses.len() > 1 && shape.max < UNBOUNDED && shape.required.len() < shape.max as usize {
+            let cause = format!(
+                "`maxProperties` meets {} negated conditions on other keys, which one key could share",
+                owed - shape.required.len()
+            );
+            return Err(Fault::unsupported(cause + "; remove `maxProperties` or one of them"));
+        }
+        Ok(Some(shape))
+    }
+
+    /// The node of a value, or none if narrowing drops its key.
+    fn value(&mut self, term: algebra::TermId, is_dropped: bool) -> super::NodeId {
+        self.is_narrowed |= is_dropped && term != NEVER;
+        if is_dropped { NOTHING } else { self.node(term) }
+    }
+
+    /// How many keys of a region the shape does not name, as far as it matters.
+    fn unnamed_count(&mut self, names: &Language, shape: &ObjectShape) -> Outcome<u32> {
+        let enough = shape.min.max(1);
+        if names.is_endless(0) {
+            return Ok(enough);
+        }
+        let named = shape.names.iter().filter(|name| names.contains(name)).count() as u64;
+        Ok((names.count(u64::from(enough) + named, &mut self.algebra.meter)? - named) as u32)
+    }
+
+    fn choice(
+        &mut self,
+        object: &Object,
+        choice: &algebra::Choice,
+        is_closed: bool,
+        first_mark: usize,
+        shape: &mut ObjectShape,
+    ) -> Outcome<()> {
+        let keys: Vec<_> = choice
+            .names
+            .iter()
+            .filter_map(|name| object.keys.binary_search_by(|key| (*key.name).cmp(name)).ok())
+            .collect();
+        self.algebra.meter.spend(8 * keys.len() * choice.cases.len())?;
+        let mut cases = vec![Vec::new(); choice.cases.len()];
+        for (slot, &index) in (0..).zip(&keys) {
+            let key = &object.keys[index];
+            for (rules, case) in cases.iter_mut().zip(&choice.cases) {
+                let own = case.named(&key.name).unwrap_or(key);
+                let (value, required) = (self.algebra.and(key.value, own.value)?, key.required || own.required);
+                rules.push((self.value(value, is_closed && !key.asked && !required), required));
+            }
+            shape.keys[index].choice = Some((shape.choices.len() as u32, slot));
+            shape.keys[index].value = self.node(key.value);
+        }
+        shape.choices.push(Choice { keys, cases, first_mark });
+        Ok(())
+    }
+}

@@ -1,0 +1,143 @@
+//! The formats of drafts 4 to 2020-12, as patterns. Where no automaton is exact, the pattern is a subset.
+
+use super::{Language, pattern::compile};
+use crate::{Limits, options::Meter};
+use std::sync::OnceLock;
+
+const HEX: &str = "[0-9A-Fa-f]";
+
+/// RFC 3987's `ucschar` and `iprivate`, as the insides of a class.
+const INTERNATIONAL: &str = concat!(
+    r"\u{A0}-\u{D7FF}\u{F900}-\u{FDCF}\u{FDF0}-\u{FFEF}\u{10000}-\u{1FFFD}\u{20000}-\u{2FFFD}\u{30000}-\u{3FFFD}",
+    r"\u{40000}-\u{4FFFD}\u{50000}-\u{5FFFD}\u{60000}-\u{6FFFD}\u{70000}-\u{7FFFD}\u{80000}-\u{8FFFD}",
+    r"\u{90000}-\u{9FFFD}\u{A0000}-\u{AFFFD}\u{B0000}-\u{BFFFD}\u{C0000}-\u{CFFFD}\u{D0000}-\u{DFFFD}\u{E1000}-\u{EFFFD}"
+);
+const PRIVATE: &str = r"\u{E000}-\u{F8FF}\u{F0000}-\u{FFFFD}\u{100000}-\u{10FFFD}";
+
+const POINTER: &str = "(/([^~/]|~[01])*)*";
+
+/// A format's name, and what makes its pattern.
+type Format = (&'static str, fn() -> String);
+
+const FORMATS: [Format; 19] = [
+    ("date", date),
+    ("time", time),
+    ("date-time", || format!("{}[Tt]{}", date(), time())),
+    ("duration", duration),
+    ("email", email),
+    ("idn-email", email),
+    ("hostname", hostname),
+    ("idn-hostname", hostname),
+    ("ipv4", ipv4),
+    ("ipv6", ipv6),
+    ("uri", || uri(false, "", "")),
+    ("uri-reference", || uri(true, "", "")),
+    ("iri", || uri(false, INTERNATIONAL, PRIVATE)),
+    ("iri-reference", || uri(true, INTERNATIONAL, PRIVATE)),
+    ("uri-template", uri_template),
+    ("uuid", || format!("{HEX}{{8}}(-{HEX}{{4}}){{3}}-{HEX}{{12}}")),
+    ("json-pointer", || POINTER.to_owned()),
+    ("relative-json-pointer", || format!("(0|[1-9][0-9]*)(#|{POINTER})")),
+    ("regex", regex),
+];
+
+/// The language of a format, if it is a known one.
+pub(crate) fn format(name: &str) -> Option<Language> {
+    static LANGUAGES: [OnceLock<Language>; FORMATS.len()] = [const { OnceLock::new() }; FORMATS.len()];
+    let index = FORMATS.iter().position(|format| format.0 == name)?;
+    let build = || {
+        let meter = &mut Meter::new(Limits::default());
+        let language = compile(&format!("^({})$", FORMATS[index].1()), meter).ok().flatten()?;
+        let longest = if name.ends_with("hostname") { 253 } else { crate::UNBOUNDED };
+        language.intersect(&Language::sized(0, longest)?, meter).ok().flatten()
+    };
+    Some(LANGUAGES[index].get_or_init(|| build().expect("every format's pattern compiles")).clone())
+}
+
+fn date() -> String {
+    let by_four = "0[48]|[2468][048]|[13579][26]";
+    let days = "(0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31";
+    format!("([0-9]{{4}}-({days})|([0-9]{{2}}({by_four})|(00|{by_four})00)-02-29)")
+}
+
+/// A leap second is admitted only when it is written in UTC.
+fn time() -> String {
+    let (minute, fraction) = ("([01][0-9]|2[0-3]):[0-5][0-9]", r"(\.[0-9]+)?");
+    format!("({minute}:[0-5][0-9]{fraction}([Zz]|[+-]{minute})|23:59:60{fraction}([Zz]|[+-]00:00))")
+}
+
+/// RFC 3339, appendix A: units come in order, and none between two that are present is skipped.
+fn duration() -> String {
+    let units = |[a, b, c]: [char; 3]| format!(r"(\d+{a}(\d+{b}(\d+{c})?)?|\d+{b}(\d+{c})?|\d+{c})");
+    let (date, time) = (units(['Y', 'M', 'D']), units(['H', 'M', 'S']));
+    format!(r"P({date}(T{time})?|T{time}|\d+W)")
+}
+
+/// RFC 5321's `Mailbox`.
+fn email() -> String {
+    let atom = "[A-Za-z0-9!#$%&'*+/=?^_`{|}~-]+";
+    let quoted = r#""([ !#-\[\]-~]|\\[ -~])*""#;
+    let label = "[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?";
+    format!(r"({atom}(\.{atom})*|{quoted})@({label}(\.{label})*|\[({}|IPv6:{})\])", ipv4(), ipv6())
+}
+
+/// Labels that start with `xn--` are left out: only decoding them shows whether they are valid.
+fn hostname() -> String {
+    let label = "(?![Xx][Nn]--)[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?";
+    format!(r"{label}(\.{label})*")
+}
+
+fn ipv4() -> String {
+    let byte = "(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])";
+    format!(r"({byte}(\.{byte}){{3}})")
+}
+
+fn ipv6() -> String {
+    let group = format!("{HEX}{{1,4}}");
+    let last_two = format!("({group}:{group}|{})", ipv4());
+    let mut forms = vec![format!("({group}:){{6}}{last_two}")];
+    for after in 0..=7 {
+        let head = if after == 7 { String::new() } else { format!("(({group}:){{0,{}}}{group})?", 6 - after) };
+        let tail = match after {
+            0 => String::new(),
+            1 => group.clone(),
+            _ => format!("({group}:){{{}}}{last_two}", after - 2),
+        };
+        forms.push(format!("{head}::{tail}"));
+    }
+    format!("({})", forms.join("|"))
+}
+
+/// RFC 3986, or RFC 3987 with its further characters.
+fn uri(may_be_relative: bool, international: &str, private: &str) -> String {
+    let plain = r"A-Za-z0-9._~!$&'()*+,;=\-";
+    let char = |more: &str| format!("([{plain}{international}{more}]|%{HEX}{HEX})");
+    let host = format!(r"(\[({}|[Vv]{HEX}+\.[{plain}:]+)\]|{}*)", ipv6(), char(""));
+    let (segment, path) = (char(":@"), format!("(/{}*)?", char(":@/")));
+    let rooted = format!("//({}*@)?{host}(:[0-9]*)?{path}|/({segment}+{path})?", char(":"));
+    let scheme = "[A-Za-z][A-Za-z0-9+.-]*:";
+    let start = if may_be_relative {
+        format!("({scheme})?({rooted})?|({scheme}{segment}+|{}+){path}", char("@"))
+    } else {
+        format!("{scheme}({rooted}|{segment}+{path})?")
+    };
+    format!(r"({start})(\?{}*)?(#{}*)?", char(&format!(":@/?{private}")), char(":@/?"))
+}
+
+/// RFC 6570, with the apostrophe that its erratum 6937 admits.
+fn uri_template() -> String {
+    let encoded = format!("%{HEX}{HEX}");
+    let char = format!("([A-Za-z0-9_]|{encoded})");
+    let variable = format!(r"{char}(\.?{char})*(:[1-9][0-9]{{0,3}}|\*)?");
+    format!(r"([!#$&-;=?-\[\]_a-z~{INTERNATIONAL}{PRIVATE}]|{encoded}|\{{[+#./;?&]?{variable}(,{variable})*\}})*")
+}
+
+/// Groups nest three deep, a count is one number or an evidently rising pair, and a range stays within one of
+/// `a-z`, `A-Z` and `0-9`, from its start.
+fn regex() -> String {
+    let escape = r"\\[dDwWsSfnrtv^$\\.*+?()\[\]{}|/]";
+    let class = format!(r"\[\^?-?([^\\\[\]\^&~-]|{escape}|\\-|a-[a-z]|A-[A-Z]|[01]-[1-9])+-?\]");
+    let count = r"([*+?]|\{[0-9]{1,3},?\}|\{[01],[1-9]\}|\{[0-9],[1-9][0-9]{1,2}\})\??";
+    let body = |group: &str| format!(r"(([^\\^$*+?()\[\]{{}}|]|{escape}|{class}{group})({count})?|[\^$|]|\\[bB])*");
+    (0..3).fold(body(""), |inner, _| body(&format!(r"|\((\?:)?{inner}\)")))
+}

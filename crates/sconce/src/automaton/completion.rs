@@ -1,0 +1,269 @@
+//! Finds a short way to finish a document, or the item of a unique array.
+//!
+//! The search tries the cheapest move first, and runs each move through the automaton. Only a repeated key or item can
+//! make it turn back.
+
+use super::{
+    Cursor, Leaf, Machine, Partial, Phase,
+    stack::{Container, Frame, Thread},
+};
+use crate::deeper;
+use sconce_schema::{
+    normal::{Entry, INFINITE, NodeId, string_size, text_size},
+    number::Section,
+};
+use smallvec::SmallVec;
+use std::ops::ControlFlow::{self, Break, Continue};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Goal {
+    Document,
+    /// The end of the current item of the array at this depth.
+    Item(u32),
+}
+
+/// `Break(true)` when the goal is reached, `Break(false)` when the text has grown too long.
+type Flow = ControlFlow<bool>;
+
+/// For each thread of a frame, about how many bytes it and the frames around it still owe.
+type Debts = SmallVec<[u64; 4]>;
+
+struct Search<'m, 'a> {
+    machine: &'m mut Machine<'a>,
+    goal: Goal,
+    most: usize,
+    text: Vec<u8>,
+}
+
+impl Machine<'_> {
+    /// Bytes that finish the document, unless there would be more than `most`.
+    pub fn completion(&mut self, cursor: &Cursor, most: usize) -> Option<Vec<u8>> {
+        self.complete(cursor, Goal::Document, most)
+    }
+
+    pub(super) fn complete(&mut self, cursor: &Cursor, goal: Goal, most: usize) -> Option<Vec<u8>> {
+        let height = self.stack.height();
+        let mut search = Search { machine: self, goal, most, text: Vec::new() };
+        let text = (search.from(cursor) == Break(true)).then_some(search.text);
+        self.stack.cut(height);
+        text
+    }
+
+    fn owed(&self, frame: &Frame, thread: &Thread) -> u64 {
+        let sizes = self.grammar.schema.sizes();
+        match frame.container {
+            Container::Document => 0,
+            Container::Array => self.array(thread).owed(thread.progress, sizes),
+            Container::Object => {
+                self.object(thread).owed(thread.progress, self.stack.marks.slice(thread.marks), sizes).0
+            }
+        }
+    }
+
+    /// What is the same for all threads is left out.
+    fn debts(&self, frame: &Frame) -> Debts {
+        let threads = self.stack.threads.slice(frame.threads);
+        if threads.len() == 1 {
+            return smallvec::smallvec![0];
+        }
+        let parent = self.stack.frames.get(frame.parent as usize).0;
+        let outer = threads.iter().any(|thread| thread.node != threads[0].node).then(|| deeper(|| self.debts(&parent)));
+        let around = |thread: &Thread| outer.as_ref().map_or(0, |debts| self.debt_after(&parent, debts, thread.node));
+        threads.iter().map(|thread| self.owed(frame, thread).saturating_add(around(thread))).collect()
+    }
+
+    /// The least that is owed once a value in `frame` has satisfied `node`.
+    fn debt_after(&self, frame: &Frame, debts: &Debts, node: NodeId) -> u64 {
+        let wanting = self.stack.threads.slice(frame.threads).iter().zip(debts).filter(|entry| entry.0.want == node);
+        wanting.map(|entry| *entry.1).min().unwrap_or(INFINITE)
+    }
+}
+
+impl Search<'_, '_> {
+    fn from(&mut self, cursor: &Cursor) -> Flow {
+        let is_reached = match self.goal {
+            Goal::Document => cursor.phase == Phase::Done,
+            Goal::Item(depth) => cursor.frame.depth == depth && cursor.phase == Phase::Comma,
+        };
+        if is_reached || self.text.len() > self.most {
+            return Break(self.text.len() <= self.most);
+        }
+        deeper(|| match cursor.phase {
+            Phase::Value => self.value(cursor),
+            Phase::FirstItem | Phase::FirstKey | Phase::Comma => self.close_or_go_on(cursor),
+            Phase::NextKey => self.write(cursor, b"\""),
+            Phase::Colon => self.write(cursor, b":"),
+            Phase::Word(word, written) => {
+                self.write(cursor, &sconce_schema::normal::WORDS[usize::from(word)].as_bytes()[written.into()..])
+            }
+            Phase::Key => self.key(cursor),
+            Phase::String | Phase::Number(_) => self.scalar(cursor),
+            Phase::Done => Continue(()),
+        })
+    }
+
+    fn write(&mut self, cursor: &Cursor, bytes: &[u8]) -> Flow {
+        self.write_then(cursor, bytes, |_, _| true)
+    }
+
+    /// Tries `bytes`, followed by a move that writes nothing.
+    fn write_then(
+        &mut self,
+        cursor: &Cursor,
+        bytes: &[u8],
+        then: impl FnOnce(&mut Machine, &mut Cursor) -> bool,
+    ) -> Flow {
+        let (mut next, length) = (*cursor, self.text.len());
+        if bytes.iter().all(|&byte| self.machine.advance(&mut next, byte)) && then(self.machine, &mut next) {
+            self.text.extend_from_slice(bytes);
+            self.from(&next)?;
+            self.text.truncate(length);
+        }
+        Continue(())
+    }
+
+    fn close_or_go_on(&mut self, cursor: &Cursor) -> Flow {
+        let (machine, frame) = (&*self.machine, &cursor.frame);
+        let threads = machine.stack.threads.slice(frame.threads).iter().zip(machine.debts(frame));
+        let closes_first =
+            threads.map(|(thread, debt)| (debt, !machine.may_close(frame, thread))).min().is_some_and(|best| !best.1);
+        [closes_first, !closes_first].into_iter().try_for_each(|closes| match (closes, cursor.phase) {
+            (true, _) => self.write(cursor, if frame.container == Container::Array { b"]" } else { b"}" }),
+            (false, Phase::FirstItem) => self.write_then(cursor, b"", |machine, next| machine.expect_item(next)),
+            (false, Phase::FirstKey) => self.write(cursor, b"\""),
+            (false, _) => self.write(cursor, b","),
+        })
+    }
+
+    fn value(&mut self, cursor: &Cursor) -> Flow {
+        let (machine, schema) = (&*self.machine, &self.machine.grammar.schema);
+        let mut starts = [&b""[..], b"\"", b"[", b"{", b"null", b"true", b"false"].map(|start| (INFINITE, start));
+        for (thread, debt) in machine.stack.threads.slice(cursor.frame.threads).iter().zip(machine.debts(&cursor.frame))
+        {
+            let (node, sizes) = (schema.node(thread.want), schema.sizes());
+            let word = |bit: u8, size| (node.words >> bit & 1 == 1).then_some(size);
+            let each = [
+                node.numbers.iter().map(|shape| shape.size()).min(),
+                node.strings.iter().map(string_size).min(),
+                node.arrays.iter().map(|shape| shape.owed(shape.start(), sizes) + 1).min(),
+                node.objects.iter().map(|shape| shape.owed(shape.start().0, shape.start().1, sizes).0 + 1).min(),
+                word(0, 4),
+                word(1, 4),
+                word(2, 5),
+            ];
+            for (start, size) in starts.iter_mut().zip(each) {
+                start.0 = start.0.min(size.map_or(INFINITE, |size| size.saturating_add(debt).min(INFINITE - 1)));
+            }
+        }
+        starts.sort_by_key(|start| start.0);
+        let mut possible = starts.into_iter().filter(|start| start.0 != INFINITE);
+        possible.try_for_each(|(_, start)| {
+            self.write_then(cursor, start, |machine, next| !start.is_empty() || machine.begin_number(next))
+        })
+    }
+
+    /// The entries of a listed leaf that the character being written leaves.
+    fn entries(&self, cursor: &Cursor, leaf: &Leaf) -> Vec<usize> {
+        let (machine, scalar) = (&*self.machine, &cursor.scalar);
+        let Some((literals, prefix)) = machine.literals(cursor, leaf) else { return Vec::new() };
+        if scalar.partial.is_none() {
+            return prefix.indices().collect();
+        }
+        let ranges = machine.grammar.escapes.ranges(scalar.partial, machine.is_plain(cursor, leaf));
+        ranges
+            .iter()
+            .filter_map(|&range| literals.narrow_to(prefix, scalar.text.len(), range))
+            .flat_map(|part| part.indices())
+            .collect()
+    }
+
+    fn scalar(&mut self, cursor: &Cursor) -> Flow {
+        let (machine, scalar) = (&*self.machine, &cursor.scalar);
+        let debts = machine.debts(&cursor.frame);
+        let mut options = Vec::new();
+        for &leaf in machine.stack.leaves.slice(scalar.leaves) {
+            let debt = machine.debt_after(&cursor.frame, &debts, leaf.owner);
+            if let Some((literals, _)) = machine.literals(cursor, &leaf) {
+                let size = |entry| text_size(&literals.get(entry)[scalar.text.len()..]);
+                options.extend(
+                    self.entries(cursor, &leaf)
+                        .into_iter()
+                        .map(|entry| (debt.saturating_add(size(entry)), leaf, Some(entry))),
+                );
+            } else {
+                let needs = machine
+                    .language(cursor, &leaf)
+                    .map(|(language, state)| u64::from(language.needs(state, scalar.chars)) + 2);
+                options.push((debt.saturating_add(needs.unwrap_or_else(|| machine.number(&leaf).size())), leaf, None));
+            }
+        }
+        self.cheapest_first(cursor, options)
+    }
+
+    fn key(&mut self, cursor: &Cursor) -> Flow {
+        let (machine, scalar) = (&*self.machine, &cursor.scalar);
+        let (debts, sizes) = (machine.debts(&cursor.frame), machine.grammar.schema.sizes());
+        let mut options = Vec::new();
+        for &leaf in machine.stack.leaves.slice(scalar.leaves) {
+            let thread = machine.thread(cursor, &leaf);
+            let (object, debt) = (machine.object(&thread), debts[leaf.owner as usize]);
+            let due = object.owed(thread.progress, machine.stack.marks.slice(thread.marks), sizes).1;
+            // A key that is not the one due adds to the debt, or at best waits its turn.
+            let cost = |entry| debt.saturating_add(if due == Some(entry) { 0 } else { object.extra(entry, sizes) });
+            if machine.language(cursor, &leaf).is_some() {
+                options.push((cost(Entry::Other(leaf.index as usize)), leaf, None));
+            }
+            let mut keys = self.entries(cursor, &leaf);
+            if let Some(entry @ Entry::Named(key)) = due.filter(|_| scalar.chars == 0 && scalar.partial.is_none()) {
+                keys.retain(|&other| other == key || !object.may_lead(entry));
+            }
+            keys.retain(|&key| machine.may_write(&thread, Entry::Named(key)));
+            options.extend(keys.into_iter().map(|key| (cost(Entry::Named(key)), leaf, Some(key))));
+        }
+        self.cheapest_first(cursor, options)
+    }
+
+    /// Each option is a cost, a leaf, and an entry if the leaf is listed.
+    fn cheapest_first(&mut self, cursor: &Cursor, mut options: Vec<(u64, Leaf, Option<usize>)>) -> Flow {
+        options.sort_by_key(|option| option.0);
+        options.into_iter().try_for_each(|(_, leaf, entry)| {
+            let (machine, scalar) = (&*self.machine, &cursor.scalar);
+            if let Some(((literals, _), entry)) = machine.literals(cursor, &leaf).zip(entry) {
+                return self.finish_string(cursor, &literals.get(entry)[scalar.text.len()..]);
+            }
+            let Some((language, state)) = machine.language(cursor, &leaf) else {
+                return self.finish_number(cursor, &leaf);
+            };
+            if language.needs(state, scalar.chars) as usize > self.most {
+                return Break(false);
+            }
+            let first = (!scalar.partial.is_none())
+                .then(|| machine.grammar.escapes.ranges(scalar.partial, machine.is_plain(cursor, &leaf)));
+            language
+                .completions(state, scalar.chars, first.as_deref())
+                .try_for_each(|rest| self.finish_string(cursor, &rest))
+        })
+    }
+
+    fn finish_string(&mut self, cursor: &Cursor, rest: &str) -> Flow {
+        let (mut bytes, mut partial) = (Vec::with_capacity(rest.len() + 1), cursor.scalar.partial);
+        for c in rest.chars() {
+            self.machine.grammar.escapes.finish(std::mem::replace(&mut partial, Partial::default()), c, &mut bytes);
+        }
+        bytes.push(b'"');
+        self.write(cursor, &bytes)
+    }
+
+    fn finish_number(&mut self, cursor: &Cursor, leaf: &Leaf) -> Flow {
+        let end = |machine: &mut Machine, next: &mut Cursor| match next.phase {
+            Phase::Number(section) => machine.end_number(next, section),
+            _ => false,
+        };
+        if !cursor.scalar.is_kept {
+            let is_complete = matches!(cursor.phase, Phase::Number(section) if Section::is_complete(section));
+            return self.write_then(cursor, if is_complete { b"" } else { b"0" }, end);
+        }
+        let text = self.machine.stack.text.slice(cursor.scalar.text).to_vec();
+        self.machine.number(leaf).completions(&text).try_for_each(|rest| self.write_then(cursor, rest.as_bytes(), end))
+    }
+}

@@ -1,0 +1,151 @@
+//! A trie over the *shapes* of tokens inside a string, in which all small letters are one symbol, and so are capitals,
+//! digits and most of what is not ASCII. It is about a tenth of the byte trie, and most patterns need no more.
+
+use crate::{
+    Span,
+    automaton::{Decoded, Partial},
+    vocabulary::trie::{Forest, NodeId},
+};
+use sconce_schema::string::CharRange;
+
+/// Symbols below 128 are ASCII characters.
+pub(super) type Symbol = u8;
+const LOWER: Symbol = 128;
+const UPPER: Symbol = 129;
+const DIGIT: Symbol = 130;
+/// Characters beyond ASCII, other than those that `.` and `\s` single out.
+pub(super) const WIDE: Symbol = 131;
+const WIDE_SPACE: Symbol = 132;
+const WIDE_LINE_END: Symbol = 133;
+/// The first bytes of a character that can only be [`WIDE`], and of one that may be another.
+pub(super) const UNFINISHED_WIDE: Symbol = 134;
+pub(super) const UNFINISHED: Symbol = 135;
+pub(super) const BACKSLASH: Symbol = 136;
+pub(super) const SYMBOLS: usize = 137;
+
+const LINE_ENDS: CharRange = (0x2028, 0x2029);
+const SPACES: [CharRange; 7] = [
+    (0xA0, 0xA0),
+    (0x1680, 0x1680),
+    (0x2000, 0x200A),
+    (0x202F, 0x202F),
+    (0x205F, 0x205F),
+    (0x3000, 0x3000),
+    (0xFEFF, 0xFEFF),
+];
+
+/// From this many tokens on, a whole mask is quicker to apply than a list.
+const DENSE: usize = 384;
+
+/// A place in the byte trie that has a certain shape, and the characters that its last step may stand for.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Member {
+    pub node: NodeId,
+    pub chars: CharRange,
+}
+
+#[derive(Debug)]
+pub(super) struct Shape {
+    pub symbol: Symbol,
+    pub children: Span,
+    pub members: Span,
+    pub own: Span,
+    pub dense: Option<Box<[u32]>>,
+}
+
+#[derive(Debug)]
+pub(super) struct Shapes {
+    /// The root comes first.
+    pub nodes: Vec<Shape>,
+    pub members: Vec<Member>,
+    /// The characters of each symbol from [`LOWER`] to [`WIDE_LINE_END`].
+    classes: [Vec<CharRange>; 6],
+}
+
+fn wide_symbol((first, last): CharRange) -> Symbol {
+    let meets = |range: &CharRange| range.0 <= last && first <= range.1;
+    if meets(&LINE_ENDS) {
+        WIDE_LINE_END
+    } else if SPACES.iter().any(meets) {
+        WIDE_SPACE
+    } else {
+        WIDE
+    }
+}
+
+/// Collects the places one character below `node`.
+fn successors(forest: &Forest, node: NodeId, partial: Partial, found: &mut Vec<(Symbol, Member)>) {
+    for (byte, node) in forest.children(node) {
+        match partial.feed(byte) {
+            Decoded::Char(c, _) => {
+                let chars = (c as u32, c as u32);
+                let symbol = match c {
+                    'a'..='z' => LOWER,
+                    'A'..='Z' => UPPER,
+                    '0'..='9' => DIGIT,
+                    _ if c.is_ascii() => byte,
+                    _ => wide_symbol(chars),
+                };
+                found.push((symbol, Member { node, chars }));
+            }
+            Decoded::More(partial) if partial.is_utf8() => {
+                let chars = partial.ranges()[0];
+                let symbol = if wide_symbol(chars) == WIDE { UNFINISHED_WIDE } else { UNFINISHED };
+                found.extend((!forest.node(node).own().is_empty()).then_some((symbol, Member { node, chars })));
+                successors(forest, node, partial, found);
+            }
+            Decoded::More(_) => found.push((BACKSLASH, Member { node, chars: (0, 0) })),
+            Decoded::Quote | Decoded::Invalid => {}
+        }
+    }
+}
+
+impl Shapes {
+    pub fn new(forest: &mut Forest, root: NodeId, words: usize) -> Self {
+        let mut singled = [&SPACES[..], &[LINE_ENDS, (0, 0x7F), (0x11_0000, 0)]].concat();
+        singled.sort_unstable();
+        let wide = singled.windows(2).map(|pair| (pair[0].1 + 1, pair[1].0 - 1)).collect();
+        let classes =
+            [vec![(0x61, 0x7A)], vec![(0x41, 0x5A)], vec![(0x30, 0x39)], wide, SPACES.into(), vec![LINE_ENDS]];
+        let shape =
+            |symbol, members| Shape { symbol, children: Span::default(), members, own: Span::default(), dense: None };
+        let mut shapes = Self {
+            nodes: vec![shape(0, Span::new(0, 1))],
+            members: vec![Member { node: root, chars: (0, 0) }],
+            classes,
+        };
+        let (mut id, mut found) = (0, Vec::new());
+        while let Some(&Shape { symbol, members, .. }) = shapes.nodes.get(id) {
+            let mut own = Vec::new();
+            for member in &shapes.members[members.range()] {
+                own.extend_from_slice(&forest.tokens[forest.node(member.node).own().range()]);
+                if symbol < UNFINISHED_WIDE {
+                    successors(forest, member.node, Partial::default(), &mut found);
+                }
+            }
+            found.sort_by_key(|entry| entry.0);
+            let first = shapes.nodes.len();
+            for group in found.chunk_by(|a, b| a.0 == b.0) {
+                shapes.members.extend(group.iter().map(|entry| entry.1));
+                shapes
+                    .nodes
+                    .push(shape(group[0].0, Span::new(shapes.members.len() - group.len(), shapes.members.len())));
+            }
+            found.clear();
+            let dense = (own.len() >= DENSE).then(|| {
+                let mut mask = vec![0; words];
+                super::set(&mut mask, &own);
+                mask.into()
+            });
+            shapes.nodes[id] =
+                Shape { children: Span::new(first, shapes.nodes.len()), own: forest.list(own), dense, symbol, members };
+            id += 1;
+        }
+        shapes
+    }
+
+    /// The characters of a symbol that stands for several.
+    pub fn class(&self, symbol: Symbol) -> &[CharRange] {
+        &self.classes[usize::from(symbol - LOWER)]
+    }
+}

@@ -1,0 +1,310 @@
+//! Works out a mask by following the automaton into the vocabulary's tables. Each step of it judges a group of tokens.
+
+use super::{
+    Op, Tables,
+    interior::Position,
+    tables::{LONG_SPACE, Part},
+};
+use crate::{
+    Span,
+    automaton::{Cursor, MAX_GAP, Machine, Phase, Track},
+    vocabulary::trie::NodeId,
+};
+use sconce_schema::UNBOUNDED;
+use smallvec::SmallVec;
+
+/// Tokens to spare where a group is judged by a stand-in, whose completion may differ a little from a member's.
+const MARGIN: u64 = 8;
+
+/// The most bytes that finish a character.
+const UNFINISHED_BYTES: u64 = 11;
+
+/// Says whether a document can be closed from a state, with some tokens to spare.
+pub(crate) trait Allowance {
+    fn covers(&self, machine: &mut Machine, cursor: &Cursor, spare: u64) -> bool;
+}
+
+/// Which tokens of a string's trie the automaton is asked about.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Scope {
+    All,
+    /// Those that follow a list or a seen string. No other is allowed.
+    Tracked,
+    /// The same, where the others have been judged in bulk, and these with them.
+    Corrections,
+}
+
+pub(crate) struct Walk<'w, 'a> {
+    machine: &'w mut Machine<'a>,
+    tables: &'w Tables,
+    budget: Option<&'w dyn Allowance>,
+    margin: u64,
+    ops: &'w mut Vec<Op>,
+}
+
+impl<'w, 'a> Walk<'w, 'a> {
+    /// Appends the recipe for the ordinary tokens that may follow `cursor`.
+    pub fn run(
+        machine: &'w mut Machine<'a>,
+        tables: &'w Tables,
+        cursor: &Cursor,
+        budget: Option<&'w dyn Allowance>,
+        ops: &'w mut Vec<Op>,
+    ) {
+        let height = machine.stack.height();
+        let mut walk = Self { machine, tables, budget, margin: 0, ops };
+        match cursor.phase {
+            Phase::Key | Phase::String if cursor.scalar.partial.is_none() => walk.string(&tables.parts[0], cursor),
+            Phase::Key | Phase::String => walk.bytes(tables.root, cursor),
+            Phase::Number(_) | Phase::Word(..) => walk.outside(tables.within, cursor),
+            _ => walk.outside(tables.between, cursor),
+        }
+        if cursor.gap > 0 {
+            let (start, longer) = &tables.spaced;
+            walk.clear(Span { start: *start, end: start + longer[usize::from(MAX_GAP - cursor.gap)] });
+        }
+        walk.machine.stack.cut(height);
+    }
+
+    #[inline]
+    fn fits(&mut self, cursor: &Cursor, spare: u64) -> bool {
+        self.budget.is_none_or(|budget| budget.covers(self.machine, cursor, spare + self.margin))
+    }
+
+    #[inline]
+    fn set(&mut self, tokens: Span) {
+        match self.ops.last_mut() {
+            _ if tokens.is_empty() => {}
+            Some(Op::Set(last)) if last.end == tokens.start => last.end = tokens.end,
+            _ => self.ops.push(Op::Set(tokens)),
+        }
+    }
+
+    #[inline]
+    fn clear(&mut self, tokens: Span) {
+        self.ops.extend((!tokens.is_empty()).then_some(Op::Clear(tokens)));
+    }
+
+    /// Allows tokens that all lead to `cursor`.
+    #[inline]
+    fn allow(&mut self, tokens: Span, cursor: &Cursor) -> bool {
+        let fits = tokens.is_empty() || self.fits(cursor, 0);
+        if fits {
+            self.set(tokens);
+        }
+        fits
+    }
+
+    fn outside(&mut self, place: u32, cursor: &Cursor) {
+        let (tables, place) = (self.tables, &self.tables.outside[place as usize]);
+        self.allow(place.own, cursor);
+        if place.edges.is_empty() {
+            return;
+        }
+        if let Some((count, end)) = place.digits
+            && self.machine.takes_any_digits(cursor, count.into())
+            && (self.budget.is_none() || self.fits(cursor, self.number_slack(cursor)))
+        {
+            return self.set(Span { start: place.own.end, end });
+        }
+        let candidates = self.machine.candidates(cursor);
+        for &(byte, target) in tables.edges[place.edges.range()].iter().filter(|edge| candidates.contains(edge.0)) {
+            let mut next = *cursor;
+            if (byte == LONG_SPACE && self.machine.grammar.is_tidy) || !self.machine.step(&mut next, byte) {
+                continue;
+            }
+            if byte == b'"' {
+                self.string(&tables.parts[target as usize], &next);
+            } else {
+                self.outside(target, &next);
+            }
+        }
+    }
+
+    fn number_slack(&self, cursor: &Cursor) -> u64 {
+        let leaves = self.machine.stack.leaves.slice(cursor.scalar.leaves);
+        let longest = leaves.iter().map(|leaf| self.machine.number(leaf).longest_completion()).max();
+        longest.filter(|_| cursor.scalar.is_kept).unwrap_or(0)
+    }
+
+    /// The distinct positions of the regular leaves, each with the index of a leaf that has it.
+    #[inline]
+    fn positions(&self, cursor: &Cursor) -> SmallVec<[(Position<'a>, usize); 2]> {
+        let mut positions = SmallVec::<[(Position, usize); 2]>::new();
+        for (index, leaf) in cursor.scalar.leaves.range().zip(self.machine.stack.leaves.slice(cursor.scalar.leaves)) {
+            if let Some((language, state)) = self.machine.language(cursor, leaf)
+                && !positions.iter().any(|(known, _)| known.state == state && known.language == language)
+            {
+                positions.push((
+                    Position {
+                        language,
+                        state,
+                        length: cursor.scalar.chars,
+                        is_plain: self.machine.is_plain(cursor, leaf),
+                    },
+                    index,
+                ));
+            }
+        }
+        positions
+    }
+
+    fn string(&mut self, part: &Part, cursor: &Cursor) {
+        let (tables, positions) = (self.tables, self.positions(cursor));
+        if positions.is_empty() {
+            self.stays(part.stays, cursor, Scope::Tracked);
+            return self.closes(part.closes, cursor, Scope::Tracked);
+        }
+        let (mut interior, mut is_judged, mut has_plenty) = (None, true, false);
+        for &(at, leaf) in &positions {
+            let automaton = at.language.automaton();
+            let is_free = automaton.is_any() && at.language.room_within(at.length, part.reach) == (0, UNBOUNDED);
+            interior = (!is_free || (at.is_plain && part.has_escapes)).then(|| tables.interior(part, at));
+            has_plenty |= automaton.is_total(at.state) && at.language.is_endless(at.state);
+            let spare = self.budget.map_or(Some(true), |_| self.room_in_budget(cursor, at, leaf, positions.len()));
+            is_judged &= spare.is_some();
+            match &interior {
+                _ if spare.is_none() => {}
+                Some(interior) => self.ops.push(Op::Stay(interior.clone())),
+                None if part.id == 0 => self.ops.push(Op::Free),
+                None => self.set(tables.forest.node(part.stays).tokens),
+            }
+            if spare == Some(false) {
+                self.clear(part.unfinished);
+            }
+        }
+        let is_tracked = self.machine.is_tracked(cursor);
+        if !is_judged && !cursor.scalar.is_kept && !positions.iter().any(|(at, _)| at.language.automaton().is_any()) {
+            self.stays(part.stays, cursor, Scope::All);
+        } else if (is_tracked && !has_plenty) || self.budget.is_some() {
+            self.stays(part.stays, cursor, Scope::Corrections);
+        }
+        // What follows the quote does not depend on the text, unless that tells leaves apart or may be met again.
+        let language = positions[0].0.language;
+        let is_roomy = language.automaton().is_any() && language.room(0).1 > tables.later_reach + 1;
+        if positions.len() > 1 || (cursor.scalar.is_kept && !is_roomy) {
+            return self.closes(part.closes, cursor, Scope::All);
+        }
+        if tables.forest.node(part.closes).tokens.is_empty() {
+            return;
+        }
+        let mut closed = *cursor;
+        if self.machine.end_unknown_string(&mut closed) {
+            let margin = self.margin;
+            self.margin =
+                if cursor.scalar.is_kept && self.machine.grammar.schema.needs_fresh() { MARGIN } else { margin };
+            self.outside(part.any_tail, &closed);
+            self.margin = margin;
+        }
+        self.ops.extend(interior.filter(|interior| !interior.rejected.is_empty()).map(Op::Reject));
+        self.closes(part.pairs, cursor, Scope::All);
+        if is_tracked {
+            self.closes(part.closes, cursor, Scope::Corrections);
+        }
+    }
+
+    /// `None` unless the budget covers every token that stays at `at` and ends on a whole character. Otherwise, whether
+    /// it covers those that end inside one, too.
+    fn room_in_budget(&mut self, cursor: &Cursor, at: Position, leaf: usize, positions: usize) -> Option<bool> {
+        let mut closed = *cursor;
+        closed.scalar.leaves = Span::new(leaf, leaf + 1);
+        let is_exact = positions == 1 && !(cursor.scalar.is_kept && self.machine.grammar.schema.needs_fresh());
+        let (is_any, least) = (at.language.automaton().is_any(), at.language.room(at.length).0);
+        let escaped = if self.machine.grammar.escapes.affects_common_text() { 12 } else { 1 };
+        let rest = if is_any { u64::from(least) } else { (at.language.size() - 2) * escaped }
+            + if is_exact { 1 } else { 1 + MARGIN };
+        if !self.machine.end_unknown_string(&mut closed) {
+            return None;
+        }
+        let is_unchanged = is_any && least == 0 && !cursor.scalar.is_kept && cursor.scalar.leaves.len() == 1;
+        let fits = if is_unchanged { self.fits(cursor, 0) } else { self.fits(&closed, rest) };
+        fits.then(|| self.fits(&closed, rest + UNFINISHED_BYTES))
+    }
+
+    /// Calls `visit` for the children of `node` that are in scope and inside the string.
+    #[inline]
+    fn descend(
+        &mut self,
+        node: NodeId,
+        cursor: &Cursor,
+        scope: Scope,
+        visit: impl Fn(&mut Self, NodeId, &Cursor, Scope),
+    ) {
+        let forest = &self.tables.forest;
+        if forest.is_leaf(node) || (scope == Scope::Corrections && !self.machine.is_tracked(cursor)) {
+            return;
+        }
+        let bytes =
+            if scope == Scope::All { self.machine.candidates(cursor) } else { self.machine.tracked_bytes(cursor) };
+        forest.children_among(node, bytes, |byte, child| {
+            if byte == b'"' && cursor.scalar.partial.is_none() {
+                return;
+            }
+            let mut next = *cursor;
+            if self.machine.step(&mut next, byte) {
+                visit(self, child, &next, scope);
+            } else if scope == Scope::Corrections {
+                self.clear(forest.node(child).tokens);
+            }
+        });
+    }
+
+    fn stays(&mut self, node: NodeId, cursor: &Cursor, scope: Scope) {
+        let own = self.tables.forest.node(node).own();
+        if !self.allow(own, cursor) {
+            self.clear(own);
+        }
+        self.descend(node, cursor, scope, Self::stays);
+    }
+
+    fn closes(&mut self, node: NodeId, cursor: &Cursor, scope: Scope) {
+        let own = self.tables.forest.node(node).own();
+        if !own.is_empty() && (scope == Scope::All || self.machine.is_known(cursor)) {
+            if scope == Scope::Corrections {
+                self.clear(own);
+            }
+            let mut next = *cursor;
+            if self.machine.step(&mut next, b'"') {
+                self.outside(self.tables.tail_of(node), &next);
+            }
+        }
+        self.descend(node, cursor, scope, Self::closes);
+    }
+
+    /// Inside a character few first bytes fit, so the plain trie of all tokens serves.
+    fn bytes(&mut self, id: NodeId, cursor: &Cursor) {
+        let (forest, node) = (&self.tables.forest, self.tables.forest.node(id));
+        let fits = self.allow(node.own(), cursor);
+        if let Some(depth) = node
+            .plain_depth
+            .filter(|_| matches!(cursor.phase, Phase::Key | Phase::String) && cursor.scalar.partial.is_none())
+        {
+            let is_tracked = self.machine.is_tracked(cursor);
+            let takes_all = |leaf| {
+                self.machine.language(cursor, leaf).is_some_and(|(language, state)| {
+                    let has_room = language.automaton().is_any()
+                        && language.room(cursor.scalar.chars).1 >= depth.into()
+                        && !is_tracked;
+                    has_room || (language.automaton().is_total(state) && language.is_endless(state))
+                })
+            };
+            let leaves = self.machine.stack.leaves.slice(cursor.scalar.leaves);
+            if leaves.iter().filter(|leaf| matches!(leaf.track, Track::Regular(_))).any(takes_all) {
+                let spare = if cursor.scalar.is_free && !cursor.scalar.is_kept {
+                    0
+                } else {
+                    self.machine.grammar.schema.level_size()
+                };
+                if fits && self.fits(cursor, spare) {
+                    self.set(Span { start: node.own().end, end: node.tokens.end });
+                }
+                return;
+            }
+        }
+        forest.children_among(id, self.machine.candidates(cursor), |byte, child| {
+            if let Some(next) = self.machine.after(cursor, byte) {
+                self.bytes(child, &next);
+            }
+        });
+    }
+}

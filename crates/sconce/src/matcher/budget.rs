@@ -1,0 +1,133 @@
+//! Keeps a document closable within a number of tokens.
+//!
+//! The invariant: some completion fits in the tokens that are left. It is the state's own short completion, or else the
+//! rest of the one that an earlier state had, which is kept as the plan.
+
+use super::{Matcher, State};
+use crate::{
+    Error, Token,
+    automaton::{Cursor, Machine},
+    constraint::Compiled,
+    mask::{self, Allowance, Walk},
+};
+use quick_cache::sync::Cache;
+use std::sync::OnceLock;
+
+/// How many states' costs a constraint remembers.
+const CACHED_COSTS: usize = 1 << 14;
+
+/// To tell a user how many tokens are needed, a document is written out up to this many bytes.
+const REPORTED_BYTES: usize = 1 << 16;
+
+/// By a state's signature: the number of tokens in its completion, and the first of them.
+#[derive(Default)]
+pub(crate) struct Costs(OnceLock<Cache<u64, (u32, Option<Token>)>>);
+
+struct Purse<'a> {
+    compiled: &'a Compiled,
+    /// The tokens that a completion may take.
+    tokens: usize,
+}
+
+impl Purse<'_> {
+    fn most_bytes(&self) -> usize {
+        self.tokens.saturating_mul(self.compiled.vocabulary.tables().longest_token)
+    }
+
+    fn completion(&self, machine: &mut Machine, cursor: &Cursor, most_bytes: usize) -> Option<Vec<Token>> {
+        self.compiled.vocabulary.encode_shortest(&machine.completion(cursor, most_bytes)?)
+    }
+
+    /// The first token of the state's completion, if that fits with `spare` tokens left over.
+    fn first(&self, machine: &mut Machine, cursor: &Cursor, spare: u64) -> Option<Option<Token>> {
+        let (costs, signature) =
+            (self.compiled.costs.0.get_or_init(|| Cache::new(CACHED_COSTS)), machine.signature(cursor, u32::MAX / 4));
+        let (count, first) = costs.get(&signature).or_else(|| {
+            let tokens = self.completion(machine, cursor, self.most_bytes())?;
+            costs.insert(signature, (tokens.len() as u32, tokens.first().copied()));
+            Some((tokens.len() as u32, tokens.first().copied()))
+        })?;
+        (u64::from(count).saturating_add(spare) <= self.tokens as u64).then_some(first)
+    }
+}
+
+impl Allowance for Purse<'_> {
+    fn covers(&self, machine: &mut Machine, cursor: &Cursor, spare: u64) -> bool {
+        spare <= self.tokens as u64 && self.first(machine, cursor, spare).is_some()
+    }
+}
+
+impl Matcher {
+    pub(crate) fn with_budget(mut self, budget: usize) -> Result<Self, Error> {
+        self.budget = Some(budget);
+        if self.is_budget_tight() && self.next_on_plan().is_none() {
+            let constraint = self.constraint.clone();
+            let purse = Purse { compiled: &constraint.0, tokens: budget };
+            let needed = self.probe(|machine, cursor| purse.completion(machine, &cursor, REPORTED_BYTES));
+            return Err(Error::BudgetTooSmall { budget, needed: needed.map(|tokens| tokens.len()) });
+        }
+        Ok(self)
+    }
+
+    /// How many more tokens the budget allows, if there is one.
+    #[inline]
+    pub fn tokens_left(&self) -> Option<usize> {
+        self.budget.map(|budget| budget.saturating_sub(self.state.spent as usize))
+    }
+
+    /// False if any one token leaves room to close the document byte by byte, so that the budget need not be asked.
+    #[inline]
+    pub(super) fn is_budget_tight(&self) -> bool {
+        self.tokens_left().is_some_and(|left| {
+            let Compiled { grammar, vocabulary, .. } = &*self.constraint.0;
+            let levels = u64::from(self.state.cursor.frame.depth) + 1 + vocabulary.tables().most_opened as u64;
+            let escaped = if grammar.escapes.affects_common_text() { 12 } else { 1 };
+            left as u64 <= grammar.schema.level_size().saturating_mul(levels * escaped)
+        })
+    }
+
+    /// The first token of the completion that is known to fit.
+    fn next_on_plan(&mut self) -> Option<Token> {
+        if let Some(&token) = self.plans.slice(self.state.plan).first() {
+            return Some(token);
+        }
+        let (compiled, tokens) = (&*self.constraint.0, self.tokens_left()?);
+        Purse { compiled, tokens }.first(
+            &mut Machine { grammar: &compiled.grammar, stack: &mut self.stack },
+            &self.state.cursor,
+            0,
+        )?
+    }
+
+    pub(super) fn fill_within_budget(&mut self, mask: &mut [u32]) {
+        let Some(tokens) = self.tokens_left().and_then(|left| left.checked_sub(1)) else { return mask.fill(0) };
+        let compiled = &*self.constraint.0;
+        let (tables, mut machine) =
+            (compiled.vocabulary.tables(), Machine { grammar: &compiled.grammar, stack: &mut self.stack });
+        Walk::run(&mut machine, tables, &self.state.cursor, Some(&Purse { compiled, tokens }), &mut self.ops);
+        mask::apply(&self.ops, tables, mask);
+        self.ops.clear();
+        mask::set(mask, self.next_on_plan().as_slice());
+    }
+
+    /// Gives the state after a token its plan, which is empty if its own completion fits. `None` if nothing does.
+    pub(super) fn keep_within_budget(&mut self, next: &mut State) -> Option<()> {
+        let (compiled, tokens) = (&*self.constraint.0, self.tokens_left()?.checked_sub(1)?);
+        let mut machine = Machine { grammar: &compiled.grammar, stack: &mut self.stack };
+        if (Purse { compiled, tokens }).covers(&mut machine, &next.cursor, 0) {
+            next.plan.start = next.plan.end;
+            return Some(());
+        }
+        if next.plan.is_empty() {
+            // Completing the earlier state writes over the text that the token added, so the token is fed again.
+            machine.stack.cut(self.state.height);
+            let purse = Purse { compiled, tokens: tokens + 1 };
+            let own = purse.completion(&mut machine, &self.state.cursor, purse.most_bytes())?;
+            next.plan = self.plans.extend(Some(&own).filter(|own| own.first() == Some(&next.token))?);
+            next.cursor = self.state.cursor;
+            machine.feed(&mut next.cursor, compiled.vocabulary.bytes(next.token));
+        }
+        next.plan.start += 1;
+        (self.plans.get(next.plan.start as usize - 1) == next.token).then_some(())
+    }
+}
