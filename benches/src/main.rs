@@ -3,6 +3,8 @@
 mod cases;
 mod compare;
 mod figures;
+mod oracle;
+mod random;
 mod replay;
 mod score;
 mod timing;
@@ -23,6 +25,8 @@ enum Command {
     Walk(walk::Arguments),
     /// Count the cases in which every text gets its label
     Score(score::Arguments),
+    /// Print random schemas with random texts, labelled by the jsonschema crate
+    Random(random::Arguments),
     /// Time sconce beside other engines, and print a table
     Compare(compare::Arguments),
 }
@@ -60,6 +64,7 @@ fn main() -> ExitCode {
         Command::Replay(input) => input.replay(out),
         Command::Walk(arguments) => walk::run(&arguments, out),
         Command::Score(arguments) => score::run(&arguments, out),
+        Command::Random(arguments) => random::run(&arguments, out),
         Command::Compare(arguments) => compare::run(&arguments, out),
     };
     match outcome {

@@ -1,7 +1,7 @@
 //! Random walks through the masks, to look for dead ends and for documents that are not valid.
 
-use crate::Input;
-use anyhow::{Result, ensure};
+use crate::{Input, oracle::Oracle};
+use anyhow::{Context, Result, ensure};
 use rand::{RngExt, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
 use sconce::{Constraint, Matcher, Token, Vocabulary};
 use serde::Serialize;
@@ -25,6 +25,9 @@ pub struct Arguments {
     /// Check each document with the jsonschema crate, list the others under "invalid", and fail on any or on a dead end
     #[arg(long)]
     validate: bool,
+    /// At each step, compare the whole mask with one found by trying every token, and fail if they differ
+    #[arg(long)]
+    oracle: bool,
 }
 
 #[derive(Serialize, Default)]
@@ -70,16 +73,23 @@ impl Walker {
     }
 
     /// `None` at a dead end.
-    fn document(&mut self, matcher: &mut Matcher) -> Option<String> {
+    fn document(&mut self, matcher: &mut Matcher, mut oracle: Option<Oracle>) -> Result<Option<String>> {
         let mut text = Vec::new();
         matcher.reset();
         while !(matcher.may_end() && self.random.random_ratio(1, 4)) {
             matcher.fill_mask(&mut self.mask);
+            if let Some(oracle) = &mut oracle {
+                let checked = oracle.check(matcher, &self.mask, &mut self.random);
+                checked.with_context(|| format!("after `{}`", text.escape_ascii()))?;
+            }
             let Some(token) = self.draw() else { break };
-            matcher.accept(token).ok()?;
+            if matcher.accept(token).is_err() {
+                return Ok(None);
+            }
+            oracle.iter_mut().try_for_each(|oracle| oracle.0.accept(token))?;
             text.extend(self.vocabulary.bytes(token));
         }
-        String::from_utf8(text).ok().filter(|_| matcher.may_end())
+        Ok(String::from_utf8(text).ok().filter(|_| matcher.may_end()))
     }
 }
 
@@ -112,10 +122,14 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
             outcome.name.bytes().fold(arguments.seed, |seed, byte| seed.wrapping_mul(257).wrapping_add(byte.into()));
         walker.random = SmallRng::seed_from_u64(seed);
         let constraint = Constraint::json_schema_with(&walker.vocabulary, case.schema.get(), arguments.input.language);
-        match constraint.and_then(|constraint| constraint.matcher_with_budget(arguments.max_tokens)) {
+        match constraint.and_then(|constraint| Ok((constraint.matcher_with_budget(arguments.max_tokens)?, constraint)))
+        {
             Err(error) => outcome.refused = Some(error.to_string()),
-            Ok(mut matcher) => {
-                outcome.texts = (0..arguments.walks).filter_map(|_| walker.document(&mut matcher)).collect();
+            Ok((mut matcher, constraint)) => {
+                for _ in 0..arguments.walks {
+                    let oracle = arguments.oracle.then(|| Oracle(constraint.matcher()));
+                    outcome.texts.extend(walker.document(&mut matcher, oracle).with_context(|| outcome.name.clone())?);
+                }
                 outcome.dead_ends = arguments.walks - outcome.texts.len();
             }
         }

@@ -1,2 +1,36 @@
-//! x
-fn main() {}
+//! The `sconce` command: arguments and printing.
+
+mod check;
+mod failure;
+mod generate;
+mod schema;
+
+use clap::Parser;
+use std::process::ExitCode;
+
+/// Make a local language model write only JSON that is valid against your schema
+#[derive(Parser)]
+#[command(
+    name = "sconce",
+    version,
+    after_help = "Example:\n  sconce generate --schema person.schema.json \"Ada, 36, lives in London\"\n\n\
+                  Exit status: 0 done; 1 failed while running; 2 bad usage or a bad schema; 3 valid, but closed by the budget"
+)]
+enum Command {
+    /// Generate one document from a prompt
+    #[command(
+        after_help = "Example:\n  cat invoice.txt | sconce generate --schema invoice.schema.json \"Extract the invoice\""
+    )]
+    Generate(generate::Arguments),
+    /// Check that a schema compiles, or that a text satisfies it. Needs no model
+    #[command(after_help = "Example:\n  sconce check --schema invoice.schema.json --text invoice.json")]
+    Check(check::Arguments),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Generate(arguments) => generate::run(&arguments),
+        Command::Check(arguments) => check::run(&arguments),
+    };
+    outcome.unwrap_or_else(failure::Failure::report)
+}

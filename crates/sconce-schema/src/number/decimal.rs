@@ -33,7 +33,7 @@ impl Decimal {
             }
             return Self { digits: small.into(), exponent };
         }
-        while &digits % 10u8 == 0 {
+        while &digits % 10i8 == 0 {
             (digits, exponent) = (digits / 10u8, exponent + 1);
         }
         Self { digits, exponent }

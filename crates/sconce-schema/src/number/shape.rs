@@ -208,7 +208,11 @@ impl NumberShape {
         let is_full = |cell: Interval| {
             let (Some(low), Some(high)) = (&cell.low, &cell.high) else { return false };
             let part = high.value.plus(&low.value.negated()).shifted(-(count as i64));
-            self.set.step.as_ref().is_none_or(|step| *step <= part) && cell.clip(side).next().as_ref() == Some(&cell)
+            // Without an exponent, further digits before the point cannot stand for a fraction.
+            let is_reached = self.notation.exponent > 0 || numeral.section.has_point() || part.order() > 0;
+            is_reached
+                && self.set.step.as_ref().is_none_or(|step| *step <= part)
+                && cell.clip(side).next().as_ref() == Some(&cell)
         };
         self.free
             || self.takes_any_mantissa(&numeral)

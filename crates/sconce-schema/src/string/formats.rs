@@ -48,7 +48,11 @@ pub(crate) fn format(name: &str) -> Option<Language> {
     let build = || {
         let meter = &mut Meter::new(Limits::default());
         let language = compile(&format!("^({})$", FORMATS[index].1()), meter).ok().flatten()?;
-        let longest = if name.ends_with("hostname") { 253 } else { crate::UNBOUNDED };
+        let longest = match name.trim_start_matches("idn-") {
+            "hostname" => 253,
+            "email" => 254,
+            _ => crate::UNBOUNDED,
+        };
         language.intersect(&Language::sized(0, longest)?, meter).ok().flatten()
     };
     Some(LANGUAGES[index].get_or_init(|| build().expect("every format's pattern compiles")).clone())
@@ -73,12 +77,11 @@ fn duration() -> String {
     format!(r"P({date}(T{time})?|T{time}|\d+W)")
 }
 
-/// RFC 5321's `Mailbox`.
+/// RFC 5321's `Mailbox`, within the lengths that it gives.
 fn email() -> String {
     let atom = "[A-Za-z0-9!#$%&'*+/=?^_`{|}~-]+";
-    let quoted = r#""([ !#-\[\]-~]|\\[ -~])*""#;
-    let label = "[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?";
-    format!(r"({atom}(\.{atom})*|{quoted})@({label}(\.{label})*|\[({}|IPv6:{})\])", ipv4(), ipv6())
+    let quoted = r#""([ !#-\[\]-~]|\\[ -~]){1,31}""#;
+    format!(r"((?=[^@]{{1,64}}@){atom}(\.{atom})*|{quoted})@({}|\[({}|IPv6:{})\])", hostname(), ipv4(), ipv6())
 }
 
 /// Labels that start with `xn--` are left out: only decoding them shows whether they are valid.
@@ -132,12 +135,13 @@ fn uri_template() -> String {
     format!(r"([!#$&-;=?-\[\]_a-z~{INTERNATIONAL}{PRIVATE}]|{encoded}|\{{[+#./;?&]?{variable}(,{variable})*\}})*")
 }
 
-/// Groups nest three deep, a count is one number or an evidently rising pair, and a range stays within one of
+/// Groups have no name and nest three deep, a lookaround holds no group, a count is one number or an evidently rising pair, and a range stays within one of
 /// `a-z`, `A-Z` and `0-9`, from its start.
 fn regex() -> String {
-    let escape = r"\\[dDwWsSfnrtv^$\\.*+?()\[\]{}|/]";
-    let class = format!(r"\[\^?-?([^\\\[\]\^&~-]|{escape}|\\-|a-[a-z]|A-[A-Z]|[01]-[1-9])+-?\]");
-    let count = r"([*+?]|\{[0-9]{1,3},?\}|\{[01],[1-9]\}|\{[0-9],[1-9][0-9]{1,2}\})\??";
-    let body = |group: &str| format!(r"(([^\\^$*+?()\[\]{{}}|]|{escape}|{class}{group})({count})?|[\^$|]|\\[bB])*");
-    (0..3).fold(body(""), |inner, _| body(&format!(r"|\((\?:)?{inner}\)")))
+    let escape = r"\\([dDwWsSfnrtv^$\\.*+?()\[\]{}|/]|c[A-Za-z])";
+    let class = format!(r"\[\^?(-?([^\\\[\]\^&~-]|{escape}|\\-|a-[a-z]|A-[A-Z]|[01]-[1-9])+-?)?\]");
+    let count = r"(([*+?]|\{[0-9]{1,3},?\}|\{[01],[1-9]\}|\{[0-9],[1-9][0-9]{1,2}\})\??)?";
+    let flat = format!(r"([^\\^$*+?()\[\]{{}}|]|{escape}|{class}){count}|[\^$|]|\\[bB]");
+    let nested = (0..3).fold(flat.clone(), |inner, _| format!(r"{flat}|\((\?:)?({inner})*\){count}"));
+    format!(r"({nested}|\(\?<?[=!]({flat})*\))*")
 }

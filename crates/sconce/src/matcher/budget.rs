@@ -16,8 +16,8 @@ use std::sync::OnceLock;
 /// How many states' costs a constraint remembers.
 const CACHED_COSTS: usize = 1 << 14;
 
-/// To tell a user how many tokens are needed, a document is written out up to this many bytes.
-const REPORTED_BYTES: usize = 1 << 16;
+/// To tell a user how many tokens are needed, a document is written out up to this many.
+const REPORTED_TOKENS: usize = 10_000;
 
 /// By a state's signature: the number of tokens in its completion, and the first of them.
 #[derive(Default)]
@@ -30,12 +30,12 @@ struct Purse<'a> {
 }
 
 impl Purse<'_> {
-    fn most_bytes(&self) -> usize {
-        self.tokens.saturating_mul(self.compiled.vocabulary.tables().longest_token)
-    }
-
-    fn completion(&self, machine: &mut Machine, cursor: &Cursor, most_bytes: usize) -> Option<Vec<Token>> {
-        self.compiled.vocabulary.encode_shortest(&machine.completion(cursor, most_bytes)?)
+    /// The state's completion, unless it has more bytes than the tokens could hold.
+    fn completion(&self, machine: &mut Machine, cursor: &Cursor) -> Option<Vec<Token>> {
+        let vocabulary = &self.compiled.vocabulary;
+        vocabulary.encode_shortest(
+            &machine.completion(cursor, self.tokens.saturating_mul(vocabulary.tables().longest_token))?,
+        )
     }
 
     /// The first token of the state's completion, if that fits with `spare` tokens left over.
@@ -43,7 +43,7 @@ impl Purse<'_> {
         let (costs, signature) =
             (self.compiled.costs.0.get_or_init(|| Cache::new(CACHED_COSTS)), machine.signature(cursor, u32::MAX / 4));
         let (count, first) = costs.get(&signature).or_else(|| {
-            let tokens = self.completion(machine, cursor, self.most_bytes())?;
+            let tokens = self.completion(machine, cursor)?;
             costs.insert(signature, (tokens.len() as u32, tokens.first().copied()));
             Some((tokens.len() as u32, tokens.first().copied()))
         })?;
@@ -61,12 +61,23 @@ impl Matcher {
     pub(crate) fn with_budget(mut self, budget: usize) -> Result<Self, Error> {
         self.budget = Some(budget);
         if self.is_budget_tight() && self.next_on_plan().is_none() {
-            let constraint = self.constraint.clone();
-            let purse = Purse { compiled: &constraint.0, tokens: budget };
-            let needed = self.probe(|machine, cursor| purse.completion(machine, &cursor, REPORTED_BYTES));
-            return Err(Error::BudgetTooSmall { budget, needed: needed.map(|tokens| tokens.len()) });
+            return Err(Error::BudgetTooSmall {
+                budget,
+                needed: self.completion(REPORTED_TOKENS).map(|tokens| tokens.len()),
+            });
         }
         Ok(self)
+    }
+
+    /// Tokens that close the document from here, in a short way. With a budget, they fit in it.
+    ///
+    /// `None` if that would take more than `most`.
+    pub fn completion(&mut self, most: usize) -> Option<Vec<Token>> {
+        let constraint = self.constraint.clone();
+        let purse = Purse { compiled: &constraint.0, tokens: most };
+        let planned = Some(self.plans.slice(self.state.plan).to_vec()).filter(|plan| !plan.is_empty());
+        let tokens = planned.or_else(|| self.probe(|machine, cursor| purse.completion(machine, &cursor)));
+        tokens.filter(|tokens| tokens.len() <= most)
     }
 
     /// How many more tokens the budget allows, if there is one.
@@ -122,7 +133,7 @@ impl Matcher {
             // Completing the earlier state writes over the text that the token added, so the token is fed again.
             machine.stack.cut(self.state.height);
             let purse = Purse { compiled, tokens: tokens + 1 };
-            let own = purse.completion(&mut machine, &self.state.cursor, purse.most_bytes())?;
+            let own = purse.completion(&mut machine, &self.state.cursor)?;
             next.plan = self.plans.extend(Some(&own).filter(|own| own.first() == Some(&next.token))?);
             next.cursor = self.state.cursor;
             machine.feed(&mut next.cursor, compiled.vocabulary.bytes(next.token));

@@ -1,0 +1,135 @@
+//! Seeded property tests, through the `sconce-bench` command: random schemas from all keywords agree with the
+//! `jsonschema` crate, whole masks equal the oracle's, and random walks end in valid documents.
+//!
+//! Set `SCONCE_TOKENIZERS` to a list of tokenizer files, written like `PATH`, to test masks on those as well.
+
+use rand::{RngExt, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
+use serde_json::{Map, Value, json};
+use std::{
+    io::{Seek, Write},
+    path::{Path, PathBuf},
+    process::Command,
+};
+use tempfile::NamedTempFile;
+
+const LANGUAGES: [&str; 3] = ["exact", "ordered", "default"];
+
+fn bench(arguments: &str, tokenizer: Option<&Path>, input: &str) -> String {
+    let mut stdin = tempfile::tempfile().unwrap();
+    stdin.write_all(input.as_bytes()).and_then(|()| stdin.rewind()).unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_sconce-bench"));
+    command.args(arguments.split(' ')).args(tokenizer.iter().flat_map(|path| [Path::new("--tokenizer"), path]));
+    let output = command.stdin(stdin).output().unwrap();
+    assert!(output.status.success(), "{arguments} on {tokenizer:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn random_cases(count: usize, seed: usize) -> String {
+    bench(&format!("random --count {count} --seed {seed}"), None, "")
+}
+
+/// Real tokenizers split text at punctuation. This one's tokens cross every kind of boundary, and characters too.
+fn awkward_tokenizer() -> NamedTempFile {
+    let pieces = [
+        "\"",
+        "\"",
+        "\"",
+        ",",
+        ":",
+        "{",
+        "}",
+        "[",
+        "]",
+        " ",
+        "\n",
+        "a",
+        "b",
+        "_",
+        "é",
+        "1",
+        "0",
+        "2",
+        ".",
+        "-",
+        "e",
+        "\\",
+        "\\u00",
+        "6",
+        "\\/",
+        "true",
+        "nu",
+        "ll",
+        "\":",
+        ",\"",
+        "\"a\"",
+        "\":1,\"",
+        "                                 ",
+    ];
+    let mut random = SmallRng::seed_from_u64(7);
+    let mut tokens: Vec<String> = (0..=255).map(|byte| format!("<0x{byte:02X}>")).collect();
+    while tokens.len() < 5000 {
+        tokens.push((0..random.random_range(2..6)).map(|_| *pieces.choose(&mut random).unwrap()).collect());
+    }
+    let vocab: Map<_, _> = tokens.into_iter().zip(0..).map(|(text, id)| (text, id.into())).collect();
+    let file = NamedTempFile::new().unwrap();
+    let added = json!([{"id": 5000, "content": "</s>", "special": true}]);
+    serde_json::to_writer(&file, &json!({"model": {"vocab": vocab, "byte_fallback": true}, "added_tokens": added}))
+        .unwrap();
+    file
+}
+
+fn smollm2() -> PathBuf {
+    let repository = hf_hub::HFClientSync::new().unwrap().model("HuggingFaceTB", "SmolLM2-135M-Instruct");
+    repository.download_file().filename("tokenizer.json").send().unwrap()
+}
+
+fn documents(report: &str) -> usize {
+    report.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["texts"].as_array().unwrap().len()).sum()
+}
+
+#[test]
+fn random_schemas_agree_with_the_validator() {
+    let report = bench("score - --floor 2950", Some(&smollm2()), &random_cases(3000, 1));
+    assert!(report.contains(" 0 block a valid text, 0 accept an invalid text"), "{report}");
+}
+
+#[test]
+fn masks_equal_the_oracles() {
+    let (awkward, more) = (awkward_tokenizer(), std::env::var_os("SCONCE_TOKENIZERS"));
+    let real = more.iter().flat_map(std::env::split_paths).chain([smollm2()]).map(|path| (path, 40));
+    for (seed, (tokenizer, count)) in real.chain([(awkward.path().into(), 400)]).enumerate() {
+        let cases = random_cases(count, 10 + seed);
+        for language in LANGUAGES {
+            let report = bench(
+                &format!("walk - --oracle --validate --max-tokens 20 --language {language}"),
+                Some(&tokenizer),
+                &cases,
+            );
+            assert!(documents(&report) > count / 2);
+        }
+    }
+}
+
+#[test]
+fn walks_end_in_valid_documents_under_any_budget() {
+    let (tokenizer, cases) = (smollm2(), random_cases(500, 2));
+    for (language, budget) in LANGUAGES.into_iter().flat_map(|language| [(language, 8), (language, 60)]) {
+        let report = bench(
+            &format!("walk - --validate --walks 2 --max-tokens {budget} --language {language}"),
+            Some(&tokenizer),
+            &cases,
+        );
+        assert!(documents(&report) > 500);
+    }
+}
+
+#[test]
+fn replay_reports_each_text_and_each_refusal() {
+    let cases = r#"{"name": "a", "schema": {"maximum": 1.50}, "tests": [{"valid": true, "text": "1.5"}, {"valid": false, "text": "2"}]}
+
+{"name": "b", "schema": false, "tests": []}"#;
+    let report = bench("replay - --language exact", Some(&smollm2()), cases);
+    let lines: Vec<Value> = report.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!((&lines[0]["accepted"], &lines[0]["refused"]), (&json!([true, false]), &Value::Null));
+    assert_eq!((lines[0]["cold_us"].as_array().unwrap().len(), &lines[1]["unsatisfiable"]), (3, &json!(true)));
+}

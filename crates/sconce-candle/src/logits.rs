@@ -1,0 +1,128 @@
+//! Masks on logits. The loops are compiled for each vector instruction set, and the best is chosen at run time.
+
+use crate::Error;
+use candle_core::{CpuStorage, DType, Device, InplaceOp1, Layout, Storage, Tensor, WithDType};
+use pulp::{Arch, Simd, WithSimd};
+use sconce::Token;
+
+struct Mask<'a, T> {
+    logits: &'a mut [T],
+    mask: &'a [u32],
+}
+
+impl<T: WithDType> WithSimd for Mask<'_, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) {
+        let (never, bits) = (T::from_f64(f64::NEG_INFINITY), std::array::from_fn::<u32, 32, _>(|bit| 1 << bit));
+        let covered = self.logits.len().min(32 * self.mask.len());
+        self.logits[covered..].fill(never);
+        let (blocks, rest) = self.logits[..covered].as_chunks_mut::<32>();
+        for (block, &word) in blocks.iter_mut().zip(self.mask).filter(|entry| *entry.1 != u32::MAX) {
+            *block = std::array::from_fn(|bit| if word & bits[bit] == 0 { never } else { block[bit] });
+        }
+        let last = self.mask.get(blocks.len()).copied().unwrap_or(0);
+        rest.iter_mut().zip(bits).filter(|entry| last & entry.1 == 0).for_each(|entry| *entry.0 = never);
+    }
+}
+
+struct MaskRow<'a>(&'a [u32]);
+
+impl InplaceOp1 for MaskRow<'_> {
+    fn name(&self) -> &'static str {
+        "sconce-mask"
+    }
+
+    fn cpu_fwd(&self, storage: &mut CpuStorage, layout: &Layout) -> candle_core::Result<()> {
+        let Some((start, end)) = layout.contiguous_offsets() else {
+            candle_core::bail!("the logits must be contiguous")
+        };
+        let (arch, mask) = (Arch::new(), self.0);
+        match storage {
+            CpuStorage::F32(logits) => arch.dispatch(Mask { logits: &mut logits[start..end], mask }),
+            CpuStorage::F16(logits) => arch.dispatch(Mask { logits: &mut logits[start..end], mask }),
+            CpuStorage::BF16(logits) => arch.dispatch(Mask { logits: &mut logits[start..end], mask }),
+            _ => candle_core::bail!("the logits must be f32, f16 or bf16"),
+        }
+        Ok(())
+    }
+}
+
+fn check_row(logits: &Tensor) -> Result<(), Error> {
+    let is_row = logits.dims().last() == Some(&logits.elem_count());
+    is_row
+        .then_some(())
+        .ok_or_else(|| Error::Logits(format!("expected one row of logits, not the shape {:?}", logits.dims())))
+}
+
+/// Sets the logits of the tokens that `mask` does not allow to minus infinity, in place. Those beyond the mask too.
+///
+/// `logits` is one contiguous row of f32, f16 or bf16 on the CPU. Use this before a sampler of your own.
+pub fn apply_mask(logits: &Tensor, mask: &[u32]) -> Result<(), Error> {
+    check_row(logits)?;
+    Ok(logits.inplace_op1(&MaskRow(mask))?)
+}
+
+/// Lends one row of logits as f32. A row that is so already, on the CPU, is not copied.
+pub(crate) fn with_row<T>(logits: &Tensor, read: impl FnOnce(&[f32]) -> Result<T, Error>) -> Result<T, Error> {
+    check_row(logits)?;
+    let logits = logits.to_device(&Device::Cpu)?.to_dtype(DType::F32)?.contiguous()?;
+    let (storage, layout) = logits.storage_and_layout();
+    let Storage::Cpu(storage) = &*storage else { return Err(Error::Logits("they did not reach the CPU".into())) };
+    read(&storage.as_slice()?[layout.start_offset()..][..logits.elem_count()])
+}
+
+struct Best<'a> {
+    logits: &'a [f32],
+    mask: &'a [u32],
+    count: usize,
+    found: &'a mut Vec<(f32, Token)>,
+}
+
+/// Highest first, and the lower token first among equals.
+pub(crate) fn by_rank(a: &(f32, Token), b: &(f32, Token)) -> std::cmp::Ordering {
+    b.0.total_cmp(&a.0).then(a.1.cmp(&b.1))
+}
+
+impl WithSimd for Best<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) {
+        let Self { logits, mask, count, found } = self;
+        let cut = |found: &mut Vec<(f32, Token)>| {
+            let bar = found.select_nth_unstable_by(count - 1, by_rank).1.0;
+            found.truncate(count);
+            bar
+        };
+        let (mut bar, (blocks, rest)) = (f32::NEG_INFINITY, logits.as_chunks::<32>());
+        let mut last = [f32::NEG_INFINITY; 32];
+        last[..rest.len()].copy_from_slice(rest);
+        for (index, &word) in mask.iter().enumerate().take(blocks.len() + 1) {
+            let block = blocks.get(index).unwrap_or(&last);
+            // One vector comparison passes over a block in which nothing can place.
+            if word == 0 || !block.iter().fold(false, |any, &logit| any | (logit > bar)) {
+                continue;
+            }
+            let mut placed =
+                word & block.iter().enumerate().fold(0, |bits, (bit, &logit)| bits | u32::from(logit > bar) << bit);
+            while placed != 0 {
+                found.push((block[placed.trailing_zeros() as usize], 32 * index as Token + placed.trailing_zeros()));
+                placed &= placed - 1;
+            }
+            if found.len() >= count.saturating_mul(2) {
+                bar = cut(found);
+            }
+        }
+        if found.len() > count {
+            cut(found);
+        }
+    }
+}
+
+/// Finds the `count` allowed tokens with the highest logits, in no order. Those with NaN or minus infinity are left out.
+pub(crate) fn best(logits: &[f32], mask: &[u32], count: usize, found: &mut Vec<(f32, Token)>) {
+    found.clear();
+    Arch::new().dispatch(Best { logits, mask, count, found });
+}

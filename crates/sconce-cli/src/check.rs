@@ -1,0 +1,71 @@
+//! `sconce check`.
+
+use crate::{
+    failure::{Failure, notice},
+    schema::{self, read_text},
+};
+use sconce::Language;
+use std::{
+    fs::File,
+    io::{self, Write},
+    process::ExitCode,
+};
+
+/// The longest text that is checked.
+const TEXT_BYTES: usize = 256 << 20;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    schema: schema::Arguments,
+    /// Which valid texts are allowed: exact, ordered or default
+    #[arg(long, value_name = "PRESET", default_value = "exact")]
+    language: Language,
+    /// A document to check, or - for standard input. The exit status is 1 if it is not valid
+    #[arg(long, value_name = "FILE")]
+    text: Option<String>,
+}
+
+/// Names the bytes that would have been taken, with runs such as `0-9` as one.
+fn describe(expected: &[u8]) -> String {
+    let visible: Vec<_> = expected.iter().copied().filter(u8::is_ascii_graphic).collect();
+    let name = |run: &[u8]| match run {
+        [first, _, .., last] => vec![format!("{}-{}", char::from(*first), char::from(*last))],
+        _ => run.iter().map(|&byte| format!("`{}`", char::from(byte))).collect(),
+    };
+    let mut names: Vec<_> = visible
+        .chunk_by(|a, b| a + 1 == *b && a.is_ascii_alphanumeric() && b.is_ascii_alphanumeric())
+        .flat_map(name)
+        .collect();
+    names.extend(expected.iter().any(|byte| !byte.is_ascii()).then(|| "a character beyond ASCII".to_owned()));
+    match &names[..] {
+        [] => "the end of the text".to_owned(),
+        [only] => only.clone(),
+        _ if names.len() > 24 => "more of the string".to_owned(),
+        [others @ .., last] => format!("{} or {last}", others.join(", ")),
+    }
+}
+
+pub fn run(arguments: &Arguments) -> Result<ExitCode, Failure> {
+    let checker = arguments.schema.load(arguments.language)?.checker;
+    for note in checker.notes() {
+        notice(format_args!("note: at #{}: {}, so it is not enforced", note.pointer, note.message));
+    }
+    if let Some(name) = &arguments.text {
+        let whole = if name == "-" {
+            read_text(Ok(io::stdin()), "standard input", TEXT_BYTES)
+        } else {
+            read_text(File::open(name), name, TEXT_BYTES)
+        }?;
+        // A file's last line break is no part of the document.
+        let text = whole.trim_end_matches([' ', '\t', '\r', '\n']);
+        checker.check(text.as_bytes()).map_err(|mismatch| {
+            let fault = if mismatch.offset == text.len() { "ends too early" } else { "is not valid" };
+            let message =
+                format!("the text {fault} at byte {}: expected {}", mismatch.offset, describe(&mismatch.expected));
+            Failure::running(message).pointing(name, text, mismatch.offset..mismatch.offset + 1)
+        })?;
+    }
+    writeln!(io::stdout(), "ok")?;
+    Ok(ExitCode::SUCCESS)
+}

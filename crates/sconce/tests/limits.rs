@@ -1,0 +1,116 @@
+//! Refusals and their places, large schemas, and absurd ones.
+
+use sconce::{Checker, Error, Language, SchemaError, SchemaErrorKind as Kind};
+use serde_json::{Map, Value, json};
+
+fn refusal(schema: &str) -> SchemaError {
+    match Checker::json_schema(schema, Language::Exact) {
+        Err(Error::Schema(error)) => error,
+        other => panic!("{schema:.200}: {:?}", other.err()),
+    }
+}
+
+#[test]
+fn a_refusal_has_a_kind_and_a_place() {
+    for (schema, kind, pointer, shown) in [
+        (r#"{"items": {"type": "text"}}"#, Kind::Invalid, "/items/type", r#""text""#),
+        (r#"{"properties": {"a/b": {"minLength": -1}}}"#, Kind::Invalid, "/properties/a~1b/minLength", "-1"),
+        (r#"{"anyOf": [{}, {"pattern": "(?<=a)b"}]}"#, Kind::Unsupported, "/anyOf/1/pattern", r#""(?<=a)b""#),
+        (r##"{"not": {"$ref": "#/no"}}"##, Kind::Invalid, "/not/$ref", r##""#/no""##),
+        (
+            r#"{"$ref": "file:///etc/hosts"}"#,
+            Kind::MissingDocument("file:///etc/hosts".into()),
+            "/$ref",
+            r#""file:///etc/hosts""#,
+        ),
+        (r#"{"maximum": 1e999999999}"#, Kind::Limit("number_digits"), "/maximum", "1e999999999"),
+        (
+            r#"{"pattern": "((a{999}){999}){999}"}"#,
+            Kind::Limit("automaton_states"),
+            "/pattern",
+            r#""((a{999}){999}){999}""#,
+        ),
+    ] {
+        let error = refusal(schema);
+        assert_eq!((error.kind(), error.pointer(), &schema[error.span().unwrap()]), (&kind, Some(pointer), shown));
+    }
+    assert!(refusal(r##"{"anyOf": [{"$ref": "#"}, {}]}"##).to_string().contains("never ends"));
+}
+
+#[test]
+fn a_schema_without_values_is_unsatisfiable() {
+    for schema in [
+        "false",
+        r#"{"type": "string", "pattern": "^(ab)*$", "minLength": 3, "maxLength": 3}"#,
+        r#"{"type": "integer", "minimum": 8, "maximum": 13, "multipleOf": 7}"#,
+        r#"{"type": "array", "items": {"type": "boolean"}, "uniqueItems": true, "minItems": 3}"#,
+        r#"{"type": "object", "propertyNames": {"pattern": "^[ab]$"}, "minProperties": 3}"#,
+        r##"{"type": "object", "properties": {"a": {"$ref": "#"}}, "required": ["a"]}"##,
+        r#"{"oneOf": [{"minimum": 1}, {"minimum": 1.0}]}"#,
+    ] {
+        assert_eq!(refusal(schema).kind(), &Kind::Unsatisfiable, "{schema}");
+    }
+}
+
+fn members(count: usize, member: impl Fn(usize) -> (String, Value)) -> Value {
+    Map::from_iter((0..count).map(member)).into()
+}
+
+#[test]
+fn large_schemas_compile_and_hold() {
+    let condition = |i| json!({"if": {"properties": {format!("k{i}"): {"const": 1}}, "required": [format!("k{i}")]}, "then": {"required": [format!("v{i}")]}});
+    let tool = |i| json!({"type": "object", "properties": {"name": {"const": format!("t{i}")}, "n": {"maximum": i}}, "required": ["name"]});
+    for (schema, valid, invalid) in [
+        (json!({"enum": Vec::from_iter((0..50_000).map(|i| format!("v{i}")))}), r#""v49999""#, r#""v50000""#),
+        (json!({"enum": Vec::from_iter((0..50_000).map(|i| 2 * i))}), "99998", "99997"),
+        (
+            json!({"properties": members(3000, |i| (format!("k{i}"), json!({"maximum": i})))}),
+            r#"{"k2999":9,"k1":1}"#,
+            r#"{"k1":2}"#,
+        ),
+        (json!({"maxLength": 1_000_000_000, "pattern": "^a+$"}), r#""aa""#, r#""ab""#),
+        (
+            json!({"type": "object", "allOf": Vec::from_iter((0..40).map(condition))}),
+            r#"{"k39":1,"v39":0}"#,
+            r#"{"k39":1}"#,
+        ),
+        (
+            json!({"oneOf": Vec::from_iter((0..500).map(tool))}),
+            r#"{"n":499,"name":"t499"}"#,
+            r#"{"n":499,"name":"t498"}"#,
+        ),
+    ] {
+        for language in [Language::Exact, Language::Default] {
+            let checker = Checker::json_schema(&schema.to_string(), language).unwrap();
+            assert!(checker.check(invalid.as_bytes()).is_err(), "{invalid}");
+            assert!(
+                checker.check(valid.as_bytes()).is_ok() || (language == Language::Default && valid.contains("name")),
+                "{valid}"
+            );
+        }
+    }
+}
+
+#[test]
+fn absurd_schemas_are_compiled_or_refused() {
+    let nested = |depth| format!("{}true{}", r#"{"not":"#.repeat(depth), "}".repeat(depth));
+    assert_eq!(refusal(&nested(100_000)).kind(), &Kind::Limit("nesting"));
+    assert!(Checker::json_schema(&nested(998), Language::Exact).is_ok());
+    let chain = |count, link: &dyn Fn(Value) -> Value| {
+        let mut links = members(count, |i| (i.to_string(), link(json!({"$ref": format!("#/$defs/{}", i + 1)}))));
+        links[count.to_string()] = json!({"type": "null"});
+        Checker::json_schema(&json!({"$defs": links, "$ref": "#/$defs/0"}).to_string(), Language::Exact)
+            .unwrap()
+            .check(b"null")
+            .is_ok()
+    };
+    assert!(chain(60, &|next| json!({"allOf": [next, next]})));
+    assert!(chain(60, &|next| json!({"anyOf": [next, next]})));
+    assert!(!chain(60, &|next| json!({"type": "array", "prefixItems": [next, next], "minItems": 2})));
+    assert!(chain(50_000, &|next| json!({"not": {"not": next}})));
+    let tangle = |i: usize| json!({"required": [format!("k{i}"), format!("k{}", (i * 7 + 1) % 60), format!("k{}", (i * 11 + 3) % 60)]});
+    assert_eq!(
+        refusal(&json!({"oneOf": Vec::from_iter((0..60).map(tangle))}).to_string()).kind(),
+        &Kind::Limit("work")
+    );
+}

@@ -1,0 +1,133 @@
+//! The `sconce` command, end to end. The tests that generate download SmolLM2-135M-Instruct.
+
+use std::{
+    fs,
+    io::Write,
+    path::Path,
+    process::{Command, Stdio},
+};
+
+const MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+const PERSON: &str =
+    r#"{"properties": {"name": {"type": "string"}, "age": {"type": "integer"}}, "required": ["name", "age"]}"#;
+
+struct Run {
+    status: i32,
+    out: String,
+    err: String,
+}
+
+fn sconce_in(folder: &Path, arguments: &[&str], input: &str) -> Run {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_sconce"));
+    command.args(arguments).current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    // A run that fails early does not read its input.
+    child.stdin.take().unwrap().write_all(input.as_bytes()).ok();
+    let output = child.wait_with_output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Run { status: output.status.code().unwrap(), out: text(output.stdout), err: text(output.stderr) }
+}
+
+fn sconce(arguments: &[&str], input: &str) -> Run {
+    sconce_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."), arguments, input)
+}
+
+#[track_caller]
+fn assert_fails(run: &Run, status: i32, parts: &[&str]) {
+    assert_eq!((run.status, run.out.as_str()), (status, ""), "{}", run.err);
+    assert_eq!(run.err.matches("error:").count(), 1, "{}", run.err);
+    parts.iter().for_each(|part| assert!(run.err.contains(part), "no `{part}` in {}", run.err));
+}
+
+#[track_caller]
+fn assert_valid(schema: &str, document: &str) {
+    let validator =
+        jsonschema::options().should_validate_formats(true).build(&serde_json::from_str(schema).unwrap()).unwrap();
+    assert!(validator.is_valid(&serde_json::from_str(document).unwrap()), "{document}");
+}
+
+#[test]
+fn generates_from_a_prompt_and_piped_input() {
+    let run =
+        sconce(&["generate", "--model", MODEL, "--schema", PERSON, "Extract the person."], "Ada is 36 years old.\r\n");
+    assert_eq!((run.status, run.err.as_str()), (0, ""));
+    assert_eq!(
+        serde_json::from_str::<serde_json::Value>(&run.out).unwrap(),
+        serde_json::json!({"name": "Ada", "age": 36})
+    );
+}
+
+#[test]
+fn a_budget_closes_the_document_with_status_3() {
+    let schema = "grammars/invoice.schema.json";
+    let prompt = "Invoice A-77 from Northfield Paper Mill, 2026-11-02: 10 notebooks at 3.25 USD.";
+    let run = sconce(&["generate", "--model", MODEL, "--schema", schema, "--max-tokens", "56", prompt], "");
+    assert_eq!(run.status, 3, "{}", run.err);
+    assert_valid(include_str!("../grammars/invoice.schema.json"), &run.out);
+}
+
+#[test]
+fn a_seed_repeats_a_sampled_object() {
+    let arguments =
+        ["generate", "--model", MODEL, "--json", "--temperature", "1", "--seed", "4", "--max-tokens", "16", "A cat."];
+    let (first, second) = (sconce(&arguments, ""), sconce(&arguments, ""));
+    assert_valid(r#"{"type": "object"}"#, &first.out);
+    assert_eq!(first.out, second.out);
+}
+
+#[test]
+fn bad_requests_get_one_message() {
+    let generate = |more: &[&str], input: &str| sconce(&[&["generate", "--schema", PERSON, "Hi"], more].concat(), input);
+    assert_fails(&generate(&["--model", MODEL, "--max-tokens", "2"], ""), 2, &["budget of 2 tokens", "--max-tokens"]);
+    assert_fails(&generate(&["--model", MODEL], &"word ".repeat(9000)), 2, &["prompt takes", "8192"]);
+    assert_fails(&generate(&["--model", "./no/such/folder"], ""), 2, &["cannot find the model"]);
+    assert_fails(&generate(&["--model", "grammars"], ""), 2, &["config.json"]);
+    assert_fails(&generate(&["--top-p", "2"], ""), 2, &["top-p"]);
+    assert_fails(&sconce(&["generate", "--schema", "absent.json", "Hi"], ""), 2, &["absent.json"]);
+    assert_fails(&sconce(&["generate", "--json"], ""), 2, &["no prompt"]);
+}
+
+#[test]
+fn a_refused_schema_is_shown_with_its_place() {
+    let schema = "{\n  \"properties\": {\n    \"id\": {\"pattern\": \"(a)\\\\1\"}\n  }\n}";
+    assert_fails(
+        &sconce(&["check", "--schema", schema], ""),
+        2,
+        &["#/properties/id/pattern", "back-reference", ":3:23"],
+    );
+    assert_fails(&sconce(&["check", "--schema", "{\"type\": }"], ""), 2, &["not JSON", "line 1"]);
+    assert_fails(&sconce(&["check", "--schema", PERSON, "--limit", "nesting=2"], ""), 2, &["limit `nesting`"]);
+}
+
+#[test]
+fn check_judges_a_text_and_lists_what_it_does_not_enforce() {
+    let check = |text| sconce(&["check", "--schema", PERSON, "--text", "-"], text);
+    assert_eq!(check("\u{feff}{\"age\": 3,\r\n \"name\": \"é\"}\r\n").out, "ok\n");
+    assert_fails(&check(r#"{"age": "3"}"#), 1, &["byte 8", "0-9"]);
+    assert_fails(&check(r#"{"age": 3"#), 1, &["ends too early"]);
+    let run = sconce(&["check", "--schema", r#"{"format": "colour", "maxlength": 3}"#], "");
+    assert!(run.status == 0 && run.err.contains("#/format") && run.err.contains("`maxlength`"), "{}", run.err);
+}
+
+#[test]
+fn references_reach_files_beside_the_schema_and_no_further() {
+    let top = tempfile::tempdir().unwrap();
+    let folder = top.path().join("my schémas");
+    fs::create_dir_all(folder.join("parts")).unwrap();
+    let write = |name: &str, text: &str| fs::write(folder.join(name), text).unwrap();
+    write("parts/small.json", "\u{feff}{\"$ref\": \"limits.json#/$defs/nine\"}\r\n");
+    write("parts/limits.json", r#"{"$defs": {"nine": {"maximum": 9}}}"#);
+    write("../secret.json", "true");
+    let check = |schema: &str, text| {
+        write("main.json", schema);
+        sconce_in(&folder, &["check", "--schema", "main.json", "--text", "-"], text)
+    };
+    for schema in
+        [r#"{"$ref": "parts/small.json"}"#, r#"{"$id": "https://example.com/a/main.json", "$ref": "parts/small.json"}"#]
+    {
+        assert_eq!((check(schema, "9").status, check(schema, "10").status), (0, 1), "{}", check(schema, "9").err);
+    }
+    assert_fails(&check(r#"{"$ref": "../secret.json"}"#, "1"), 2, &["outside"]);
+    assert_fails(&check(r#"{"$ref": "absent.json"}"#, "1"), 2, &["there is no file", "#/$ref"]);
+    assert_fails(&check(r#"{"$ref": "https://example.com/x.json"}"#, "1"), 2, &["nothing is fetched"]);
+}
