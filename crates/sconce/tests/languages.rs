@@ -78,6 +78,9 @@ fn default_takes_what_the_author_meant() {
             (r#"{"minimum": 1e-30, "maximum": 2e-30}"#, "1.5e-30 | 15e-31 1.5e-030"),
             (r#"{"type": "integer", "format": "uint8"}"#, "0 255 | 256 -1"),
             (r#"{"enum": ["a/\n", 1.50]}"#, r#""a/\n" 1.5 | "a\/\n" "a/\u000a" 15e-1"#),
+            (r#"{"anyOf": [{}, {"type": "null"}]}"#, r#"null 1 "a" [] | 01"#),
+            (r#"{"anyOf": [{"enum": ["a"]}, {"required": ["k"]}]}"#, r#""a" {"k":1} | "b" 1"#),
+            (r#"{"if": {"minimum": 5}, "then": {"multipleOf": 2}}"#, "3 6 | 7"),
             // Narrowing changes no logic, and empties nothing.
             (r#"{"type": "object", "not": {"properties": {"a": {"type": "null"}}}}"#, r#"{"a":1} | {} {"a":null}"#),
             (r#"{"type": "integer", "format": "int8", "minimum": 300}"#, "300 | 299"),

@@ -17,13 +17,19 @@ use std::{hash::Hash, rc::Rc};
 
 pub(crate) struct Alternative<S> {
     pub shape: Rc<S>,
-    /// Whether the schema names or describes this type here.
-    pub meant: bool,
+    /// Whether it only slips through a branch that describes other types, as any string passes `{"required": ["a"]}`.
+    pub is_stray: bool,
+}
+
+impl<S> From<S> for Alternative<S> {
+    fn from(shape: S) -> Self {
+        Self { shape: Rc::new(shape), is_stray: false }
+    }
 }
 
 impl<S> Clone for Alternative<S> {
     fn clone(&self) -> Self {
-        Self { shape: self.shape.clone(), meant: self.meant }
+        Self { shape: self.shape.clone(), is_stray: self.is_stray }
     }
 }
 
@@ -79,7 +85,7 @@ impl Algebra {
         if let Term::Atom(atom) = &self.terms[term as usize] {
             let mut union = Union::new();
             if let Some(shape) = S::of(atom) {
-                union.push(Alternative { shape: shape.clone(), meant: atom.meant & S::KIND != 0 });
+                union.push(Alternative { shape: shape.clone(), is_stray: false });
             }
             return Ok(union);
         }
@@ -112,9 +118,17 @@ impl Algebra {
     fn disjunction<S: Shape>(&mut self, operands: &[TermId]) -> Outcome<Union<S>> {
         let mut union = Union::new();
         for &operand in operands {
-            union.extend(self.expand(operand)?);
+            union.extend(self.branch(operand)?);
         }
         Ok(tidy(union))
+    }
+
+    fn branch<S: Shape>(&mut self, term: TermId) -> Outcome<Union<S>> {
+        let mut union = self.expand::<S>(term)?;
+        if !union.is_empty() && self.meant(term) & S::KIND == 0 {
+            union.iter_mut().for_each(|alternative| alternative.is_stray = true);
+        }
+        Ok(union)
     }
 
     /// Atoms go first, since what they fix often shows that the branches of a `oneOf` are disjoint.
@@ -154,7 +168,7 @@ impl Algebra {
         }
         let mut present = Vec::new();
         for &branch in branches {
-            present.extend(Some((branch, self.expand::<S>(branch)?)).filter(|(_, shapes)| !shapes.is_empty()));
+            present.extend(Some((branch, self.branch::<S>(branch)?)).filter(|(_, shapes)| !shapes.is_empty()));
         }
         let mut union = Union::new();
         for (index, (_, shapes)) in present.iter().enumerate() {
@@ -171,14 +185,7 @@ impl Algebra {
         match self.terms[term as usize].clone() {
             Term::Atom(atom) => match S::of(&atom) {
                 None => self.expand(ANY),
-                Some(shape) => {
-                    let meant = atom.meant & S::KIND != 0;
-                    Ok(shape
-                        .negate(self)?
-                        .into_iter()
-                        .map(|shape| Alternative { shape: Rc::new(shape), meant })
-                        .collect())
-                }
+                Some(shape) => Ok(shape.negate(self)?.into_iter().map(Alternative::from).collect()),
             },
             Term::And(operands) => {
                 let negated: Vec<_> = operands.iter().map(|&operand| self.not(operand)).collect();
@@ -232,7 +239,7 @@ impl Algebra {
             && other.len() > 1
             && let Some(shape) = S::factor(&other, self)?
         {
-            other = smallvec::smallvec![Alternative { shape: Rc::new(shape), meant: other.iter().any(|a| a.meant) }];
+            other = smallvec::smallvec![Alternative { shape: Rc::new(shape), is_stray: other.iter().all(|a| a.is_stray) }];
         }
         self.multiply(union, &other, leads)
     }
@@ -260,7 +267,7 @@ impl Algebra {
                 // If `a` lies within one alternative, its parts in the others add nothing.
                 let is_within = other.len() > 1 && !is_any(&a.shape) && shape == a.shape;
                 product.truncate(if is_within { start } else { product.len() });
-                product.push(Alternative { shape, meant: a.meant || b.meant });
+                product.push(Alternative { shape, is_stray: a.is_stray || b.is_stray });
                 if is_within {
                     break;
                 }
@@ -307,8 +314,8 @@ fn tidy<S: Shape>(mut union: Union<S>) -> Union<S> {
     if union.len() > 1 {
         S::join_lists(&mut union);
         let mut distinct = IndexMap::<Rc<S>, bool, RandomState>::default();
-        union.drain(..).for_each(|alternative| *distinct.entry(alternative.shape).or_default() |= alternative.meant);
-        union.extend(distinct.into_iter().map(|(shape, meant)| Alternative { shape, meant }));
+        union.drain(..).for_each(|alternative| *distinct.entry(alternative.shape).or_insert(true) &= alternative.is_stray);
+        union.extend(distinct.into_iter().map(|(shape, is_stray)| Alternative { shape, is_stray }));
     }
     union
 }

@@ -35,6 +35,7 @@ pub(crate) mod kind {
     pub const STRING: u8 = 4;
     pub const ARRAY: u8 = 8;
     pub const OBJECT: u8 = 16;
+    pub const ALL: u8 = 31;
 }
 
 /// At most one shape for each type.
@@ -81,6 +82,7 @@ pub(crate) struct Algebra {
     places: Vec<Option<Place>>,
     targets: Vec<TermId>,
     memos: expand::Memos,
+    described: foldhash::HashMap<TermId, Option<u8>>,
     /// The atom that holds every value.
     pub any: Atom,
     pub meter: Meter,
@@ -102,6 +104,7 @@ impl Algebra {
             places: vec![None; 2],
             targets: Vec::new(),
             memos: Default::default(),
+described: Default::default(),
             any,
             meter: Meter::new(limits),
         }
@@ -170,6 +173,27 @@ impl Algebra {
             term = self.targets[slot];
         }
         term
+    }
+
+    /// The types that a term names or describes; all of them if it speaks of none.
+    pub fn meant(&mut self, term: TermId) -> u8 {
+        self.described(term).unwrap_or(kind::ALL)
+    }
+
+    fn described(&mut self, term: TermId) -> Option<u8> {
+        let term = self.resolve(term);
+        let (operands, is_conjunction) = match &self.terms[term as usize] {
+            Term::Atom(atom) => return (atom.meant != 0 || atom.kinds() == 0).then_some(atom.meant),
+            Term::Names(_) => return Some(kind::OBJECT),
+            Term::Not(_) | Term::Reference(_) => return None,
+            _ if let Some(&known) = self.described.get(&term) => return known,
+            Term::And(operands) => (operands.clone(), true),
+            Term::Or(operands) | Term::OneOf(operands) => (operands.clone(), false),
+        };
+        let mut each = operands.iter().map(|&operand| deeper(|| self.described(operand)));
+        let kinds = if is_conjunction { each.flatten().reduce(|a, b| a | b) } else { each.try_fold(0, |all, one| Some(all | one?)) };
+        self.described.insert(term, kinds);
+        kinds
     }
 
     pub fn not(&mut self, term: TermId) -> TermId {

@@ -233,7 +233,7 @@ impl Choice {
     }
 
     pub fn union(&self) -> Union<Object> {
-        self.cases.iter().map(|case| Alternative { shape: case.clone(), meant: false }).collect()
+        self.cases.iter().map(|case| Alternative { shape: case.clone(), is_stray: false }).collect()
     }
 }
 
@@ -278,17 +278,16 @@ impl Shape for Object {
     fn with_names(algebra: &mut Algebra, names: TermId, negated: bool) -> Outcome<Union<Self>> {
         let names = if negated { algebra.not(names) } else { names };
         let sets = algebra.expand::<StringSet>(names)?;
-        let alternative = |shape| Alternative { shape: Rc::new(shape), meant: true };
         if negated {
             let witness = |names| Witness { names, except: Literals::default(), value: ANY };
             return Ok(sets
                 .iter()
-                .map(|set| alternative(Self { witnesses: vec![witness((*set.shape).clone())], ..Self::default() }))
+                .map(|set| Alternative::from(Self { witnesses: vec![witness((*set.shape).clone())], ..Self::default() }))
                 .collect());
         }
         let regions =
             algebra.separate(&sets)?.into_iter().map(|names| Region { names, value: ANY, asked: true }).collect();
-        Ok(smallvec::smallvec![alternative(Self { regions, ..Self::default() })])
+        Ok(smallvec::smallvec![Alternative::from(Self { regions, ..Self::default() })])
     }
 
     fn factor(union: &Union<Self>, algebra: &mut Algebra) -> Outcome<Option<Self>> {

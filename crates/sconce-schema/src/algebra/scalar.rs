@@ -49,15 +49,14 @@ impl Shape for Words {
 
 /// Replaces the alternatives for which `items` gives a list with one that `join` makes of them all.
 fn join<S, T>(union: &mut Union<S>, items: impl Fn(&S) -> Option<Vec<T>>, join: impl Fn(Vec<T>) -> S) {
-    let (mut all, mut meant) = (Vec::new(), false);
+    let mut all = Vec::new();
     union.retain(|alternative| {
         let Some(list) = items(&alternative.shape) else { return true };
         all.extend(list);
-        meant |= alternative.meant;
         false
     });
     if !all.is_empty() {
-        union.push(Alternative { shape: Rc::new(join(all)), meant });
+        union.push(Alternative::from(join(all)));
     }
 }
 

@@ -6,7 +6,7 @@
 use super::{INFINITE, NOTHING, Node, NodeId, Schema, WORDS, string_size, text_size, unsatisfiable};
 use crate::{
     KeyOrder, Options,
-    algebra::{Algebra, Array, NEVER, Object, Shape, TermId, Union, Words},
+    algebra::{Algebra, Array, NEVER, Object, Shape, TermId, Words},
     error::{Fault, Outcome},
     number::{NumberSet, NumberShape},
     string::StringSet,
@@ -73,39 +73,26 @@ impl Builder<'_> {
         self.ids[term as usize]
     }
 
+    /// The shapes of one type. Narrowing keeps the `meant` types, and of those not what only strays in.
+    fn shapes<S: Shape>(&mut self, term: TermId, meant: Option<u8>) -> Outcome<impl Iterator<Item = Rc<S>> + use<S>> {
+        let mut union = self.algebra.expand::<S>(term)?;
+        if let Some(meant) = meant.filter(|_| !union.is_empty()) {
+            let (count, all_stray) = (union.len(), union.iter().all(|alternative| alternative.is_stray));
+            union.retain(|alternative| meant & S::KIND != 0 && (all_stray || !alternative.is_stray));
+            self.is_narrowed |= union.len() < count;
+        }
+        Ok(union.into_iter().map(|alternative| alternative.shape))
+    }
+
     fn lower(&mut self, term: TermId, narrow: bool) -> Outcome<Node> {
-        fn is_meant<S: Shape>(union: &Union<S>) -> bool {
-            union.iter().any(|alternative| alternative.meant)
-        }
-        fn kept<S: Shape>(
-            union: Union<S>,
-            only_meant: bool,
-            dropped: &mut bool,
-        ) -> impl Iterator<Item = Rc<S>> + use<S> {
-            *dropped |= only_meant && union.iter().any(|alternative| !alternative.meant);
-            union
-                .into_iter()
-                .filter(move |alternative| alternative.meant || !only_meant)
-                .map(|alternative| alternative.shape)
-        }
         self.algebra.meter.spend(40)?;
-        let words = self.algebra.expand::<Words>(term)?;
-        let numbers = self.algebra.expand::<NumberSet>(term)?;
-        let strings = self.algebra.expand::<StringSet>(term)?;
-        let arrays = self.algebra.expand::<Array>(term)?;
-        let objects = self.algebra.expand::<Object>(term)?;
-        let only_meant = narrow
-            && (is_meant(&words)
-                || is_meant(&numbers)
-                || is_meant(&strings)
-                || is_meant(&arrays)
-                || is_meant(&objects));
+        let meant = narrow.then(|| self.algebra.meant(term));
         let mut node = Node {
-            words: kept(words, only_meant, &mut self.is_narrowed).fold(0, |bits, words| bits | words.0),
-            strings: kept(strings, only_meant, &mut self.is_narrowed).map(|set| (*set).clone()).collect(),
+            words: self.shapes::<Words>(term, meant)?.fold(0, |bits, words| bits | words.0),
+            strings: self.shapes::<StringSet>(term, meant)?.map(Rc::unwrap_or_clone).collect(),
             ..Node::default()
         };
-        for set in kept(numbers, only_meant, &mut self.is_narrowed) {
+        for set in self.shapes::<NumberSet>(term, meant)? {
             self.algebra.meter.spend(50 * set.intervals.len())?;
             let spell = |(set, narrow): &(Rc<NumberSet>, bool)| {
                 narrow.then(|| NumberShape::narrow(set)).flatten().or_else(|| NumberShape::exact(set))
@@ -113,10 +100,10 @@ impl Builder<'_> {
             node.numbers
                 .extend(self.numbers.entry((set, narrow)).or_insert_with_key(|key| spell(key).map(Arc::new)).clone());
         }
-        for array in kept(arrays, only_meant, &mut self.is_narrowed) {
+        for array in self.shapes::<Array>(term, meant)? {
             node.arrays.extend(self.array(&array)?);
         }
-        for object in kept(objects, only_meant, &mut self.is_narrowed) {
+        for object in self.shapes::<Object>(term, meant)? {
             self.objects(object, narrow, &mut node.objects)?;
         }
         Ok(node)

@@ -21,7 +21,7 @@ const PLENTY: u64 = 1 << 32;
 const FEW: u64 = 1_000;
 
 fn single(object: Object) -> Union<Object> {
-    smallvec::smallvec![Alternative { shape: Rc::new(object), meant: false }]
+    smallvec::smallvec![object.into()]
 }
 
 impl Builder<'_> {

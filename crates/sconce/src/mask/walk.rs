@@ -38,7 +38,8 @@ pub(crate) struct Walk<'w, 'a> {
     machine: &'w mut Machine<'a>,
     tables: &'w Tables,
     budget: Option<&'w dyn Allowance>,
-    margin: u64,
+    /// Whether the walk has gone past a string whose text it does not know, and that may be met again.
+    has_stand_in: bool,
     ops: &'w mut Vec<Op>,
 }
 
@@ -52,7 +53,7 @@ impl<'w, 'a> Walk<'w, 'a> {
         ops: &'w mut Vec<Op>,
     ) {
         let height = machine.stack.height();
-        let mut walk = Self { machine, tables, budget, margin: 0, ops };
+        let mut walk = Self { machine, tables, budget, has_stand_in: false, ops };
         match cursor.phase {
             Phase::Key | Phase::String if cursor.scalar.partial.is_none() => walk.string(&tables.parts[0], cursor),
             Phase::Key | Phase::String => walk.bytes(tables.root, cursor),
@@ -68,7 +69,10 @@ impl<'w, 'a> Walk<'w, 'a> {
 
     #[inline]
     fn fits(&mut self, cursor: &Cursor, spare: u64) -> bool {
-        self.budget.is_none_or(|budget| budget.covers(self.machine, cursor, spare + self.margin))
+        self.budget.is_none_or(|budget| {
+            let may_collide = self.machine.grammar.schema.needs_fresh() || matches!(cursor.phase, Phase::NextKey | Phase::Key);
+            budget.covers(self.machine, cursor, spare + if self.has_stand_in && may_collide { MARGIN } else { 0 })
+        })
     }
 
     #[inline]
@@ -190,11 +194,10 @@ impl<'w, 'a> Walk<'w, 'a> {
         }
         let mut closed = *cursor;
         if self.machine.end_unknown_string(&mut closed) {
-            let margin = self.margin;
-            self.margin =
-                if cursor.scalar.is_kept && self.machine.grammar.schema.needs_fresh() { MARGIN } else { margin };
+            let before = self.has_stand_in;
+            self.has_stand_in |= cursor.scalar.is_kept;
             self.outside(part.any_tail, &closed);
-            self.margin = margin;
+            self.has_stand_in = before;
         }
         self.ops.extend(interior.filter(|interior| !interior.rejected.is_empty()).map(Op::Reject));
         self.closes(part.pairs, cursor, Scope::All);
