@@ -77,7 +77,8 @@ fn a_seed_repeats_a_sampled_object() {
 
 #[test]
 fn bad_requests_get_one_message() {
-    let generate = |more: &[&str], input: &str| sconce(&[&["generate", "--schema", PERSON, "Hi"], more].concat(), input);
+    let generate =
+        |more: &[&str], input: &str| sconce(&[&["generate", "--schema", PERSON, "Hi"], more].concat(), input);
     assert_fails(&generate(&["--model", MODEL, "--max-tokens", "2"], ""), 2, &["budget of 2 tokens", "--max-tokens"]);
     assert_fails(&generate(&["--model", MODEL], &"word ".repeat(9000)), 2, &["prompt takes", "8192"]);
     assert_fails(&generate(&["--model", "./no/such/folder"], ""), 2, &["cannot find the model"]);

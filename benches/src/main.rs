@@ -6,6 +6,7 @@ mod figures;
 mod oracle;
 mod random;
 mod replay;
+mod scale;
 mod score;
 mod timing;
 mod walk;
@@ -27,6 +28,8 @@ enum Command {
     Score(score::Arguments),
     /// Print random schemas with random texts, labelled by the jsonschema crate
     Random(random::Arguments),
+    /// Time long documents, large schemas, forks, batches and memory, and print tables
+    Scale(scale::Arguments),
     /// Time sconce beside other engines, and print a table
     Compare(compare::Arguments),
 }
@@ -65,6 +68,7 @@ fn main() -> ExitCode {
         Command::Walk(arguments) => walk::run(&arguments, out),
         Command::Score(arguments) => score::run(&arguments, out),
         Command::Random(arguments) => random::run(&arguments, out),
+        Command::Scale(arguments) => scale::run(&arguments, out),
         Command::Compare(arguments) => compare::run(&arguments, out),
     };
     match outcome {

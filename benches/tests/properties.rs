@@ -124,6 +124,14 @@ fn walks_end_in_valid_documents_under_any_budget() {
 }
 
 #[test]
+fn large_schemas_compile_and_hold() {
+    assert_eq!(
+        bench("scale --only schemas", Some(&smollm2()), "").lines().filter(|line| line.contains(" / ")).count(),
+        7
+    );
+}
+
+#[test]
 fn replay_reports_each_text_and_each_refusal() {
     let cases = r#"{"name": "a", "schema": {"maximum": 1.50}, "tests": [{"valid": true, "text": "1.5"}, {"valid": false, "text": "2"}]}
 

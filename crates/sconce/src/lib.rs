@@ -30,7 +30,7 @@ mod vocabulary;
 pub use constraint::{Checker, Constraint, Language, Mismatch, Options};
 pub use error::{Error, Refusal};
 pub use mask::{allowed, allows};
-pub use matcher::Matcher;
+pub use matcher::{Matcher, fill_masks};
 pub use sconce_schema::{Error as SchemaError, ErrorKind as SchemaErrorKind, Limits, Note};
 pub use vocabulary::{Vocabulary, VocabularyOptions};
 
@@ -38,7 +38,7 @@ pub use vocabulary::{Vocabulary, VocabularyOptions};
 pub type Token = u32;
 
 /// A range of indices into a flat table.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 struct Span {
     start: u32,
     end: u32,

@@ -57,41 +57,6 @@ fn members(count: usize, member: impl Fn(usize) -> (String, Value)) -> Value {
 }
 
 #[test]
-fn large_schemas_compile_and_hold() {
-    let condition = |i| json!({"if": {"properties": {format!("k{i}"): {"const": 1}}, "required": [format!("k{i}")]}, "then": {"required": [format!("v{i}")]}});
-    let tool = |i| json!({"type": "object", "properties": {"name": {"const": format!("t{i}")}, "n": {"maximum": i}}, "required": ["name"]});
-    for (schema, valid, invalid) in [
-        (json!({"enum": Vec::from_iter((0..50_000).map(|i| format!("v{i}")))}), r#""v49999""#, r#""v50000""#),
-        (json!({"enum": Vec::from_iter((0..50_000).map(|i| 2 * i))}), "99998", "99997"),
-        (
-            json!({"properties": members(3000, |i| (format!("k{i}"), json!({"maximum": i})))}),
-            r#"{"k2999":9,"k1":1}"#,
-            r#"{"k1":2}"#,
-        ),
-        (json!({"maxLength": 1_000_000_000, "pattern": "^a+$"}), r#""aa""#, r#""ab""#),
-        (
-            json!({"type": "object", "allOf": Vec::from_iter((0..40).map(condition))}),
-            r#"{"k39":1,"v39":0}"#,
-            r#"{"k39":1}"#,
-        ),
-        (
-            json!({"oneOf": Vec::from_iter((0..500).map(tool))}),
-            r#"{"n":499,"name":"t499"}"#,
-            r#"{"n":499,"name":"t498"}"#,
-        ),
-    ] {
-        for language in [Language::Exact, Language::Default] {
-            let checker = Checker::json_schema(&schema.to_string(), language).unwrap();
-            assert!(checker.check(invalid.as_bytes()).is_err(), "{invalid}");
-            assert!(
-                checker.check(valid.as_bytes()).is_ok() || (language == Language::Default && valid.contains("name")),
-                "{valid}"
-            );
-        }
-    }
-}
-
-#[test]
 fn absurd_schemas_are_compiled_or_refused() {
     let nested = |depth| format!("{}true{}", r#"{"not":"#.repeat(depth), "}".repeat(depth));
     assert_eq!(refusal(&nested(100_000)).kind(), &Kind::Limit("nesting"));

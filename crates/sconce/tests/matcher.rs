@@ -120,6 +120,35 @@ fn threads_share_a_constraint_whose_cache_is_tiny() {
 }
 
 #[test]
+fn a_batch_gets_each_matcher_its_own_mask() {
+    let constraint = constraint(r#"{"type": "string", "maxLength": 50}"#, Language::Default);
+    let mut matchers = vec![constraint.matcher(); 51];
+    matchers.iter_mut().enumerate().for_each(|(length, matcher)| feed(matcher, &format!("\"{}", "a".repeat(length))));
+    let mut masks = vec![0; 51 * 10];
+    sconce::fill_masks(&mut matchers, &mut masks);
+    for (matcher, mask) in matchers.iter_mut().zip(masks.chunks(10)) {
+        assert_eq!(sconce::allowed(mask).collect::<Vec<_>>(), allowed(matcher));
+    }
+}
+
+#[test]
+fn a_warm_step_allocates_nothing() {
+    let schema =
+        r#"{"properties": {"a": {"items": {"maximum": 99}}, "b": {"format": "date"}, "c": {"enum": ["x", null]}}}"#;
+    let (constraint, mut mask) = (constraint(schema, Language::Exact), [0; 9]);
+    let mut run = |mut matcher: Matcher| {
+        allocation_counter::measure(|| {
+            for byte in r#"{"a": [1, 2.5, true], "other": {"k": "é"}, "b": "2024-02-29", "c": "x"}"#.bytes() {
+                matcher.fill_mask(&mut mask);
+                matcher.accept(byte.into()).unwrap();
+            }
+        })
+    };
+    assert!(run(constraint.matcher()).count_total > 0);
+    assert_eq!(run(constraint.matcher()).count_total, 0);
+}
+
+#[test]
 fn a_budget_is_refused_if_too_small_and_changes_nothing_while_ample() {
     let constraint = constraint(
         r#"{"required": ["name"], "properties": {"name": {"minLength": 2, "type": "string"}}}"#,

@@ -239,7 +239,8 @@ impl Algebra {
             && other.len() > 1
             && let Some(shape) = S::factor(&other, self)?
         {
-            other = smallvec::smallvec![Alternative { shape: Rc::new(shape), is_stray: other.iter().all(|a| a.is_stray) }];
+            other =
+                smallvec::smallvec![Alternative { shape: Rc::new(shape), is_stray: other.iter().all(|a| a.is_stray) }];
         }
         self.multiply(union, &other, leads)
     }
@@ -314,7 +315,9 @@ fn tidy<S: Shape>(mut union: Union<S>) -> Union<S> {
     if union.len() > 1 {
         S::join_lists(&mut union);
         let mut distinct = IndexMap::<Rc<S>, bool, RandomState>::default();
-        union.drain(..).for_each(|alternative| *distinct.entry(alternative.shape).or_insert(true) &= alternative.is_stray);
+        union
+            .drain(..)
+            .for_each(|alternative| *distinct.entry(alternative.shape).or_insert(true) &= alternative.is_stray);
         union.extend(distinct.into_iter().map(|(shape, is_stray)| Alternative { shape, is_stray }));
     }
     union

@@ -104,7 +104,7 @@ impl Algebra {
             places: vec![None; 2],
             targets: Vec::new(),
             memos: Default::default(),
-described: Default::default(),
+            described: Default::default(),
             any,
             meter: Meter::new(limits),
         }
@@ -191,7 +191,11 @@ described: Default::default(),
             Term::Or(operands) | Term::OneOf(operands) => (operands.clone(), false),
         };
         let mut each = operands.iter().map(|&operand| deeper(|| self.described(operand)));
-        let kinds = if is_conjunction { each.flatten().reduce(|a, b| a | b) } else { each.try_fold(0, |all, one| Some(all | one?)) };
+        let kinds = if is_conjunction {
+            each.flatten().reduce(|a, b| a | b)
+        } else {
+            each.try_fold(0, |all, one| Some(all | one?))
+        };
         self.described.insert(term, kinds);
         kinds
     }

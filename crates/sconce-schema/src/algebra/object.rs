@@ -282,7 +282,9 @@ impl Shape for Object {
             let witness = |names| Witness { names, except: Literals::default(), value: ANY };
             return Ok(sets
                 .iter()
-                .map(|set| Alternative::from(Self { witnesses: vec![witness((*set.shape).clone())], ..Self::default() }))
+                .map(|set| {
+                    Alternative::from(Self { witnesses: vec![witness((*set.shape).clone())], ..Self::default() })
+                })
                 .collect());
         }
         let regions =

@@ -3,7 +3,7 @@
 use super::numeral::Numeral;
 use dashu_int::{
     IBig, UBig,
-    ops::{DivRemEuclid, Gcd, UnsignedAbs},
+    ops::{DivEuclid, Gcd, UnsignedAbs},
 };
 use std::cmp::Ordering;
 
@@ -14,9 +14,17 @@ pub(crate) struct Decimal {
     exponent: i64,
 }
 
+const POWERS: [i64; 19] = {
+    let (mut powers, mut index) = ([1; 19], 1);
+    while index < powers.len() {
+        powers[index] = 10 * powers[index - 1];
+        index += 1;
+    }
+    powers
+};
+
 fn power(exponent: i64) -> IBig {
-    let exponent = exponent as usize;
-    if exponent < 20 { 10u64.pow(exponent as u32).into() } else { IBig::from(10u8).pow(exponent) }
+    POWERS.get(exponent as usize).map_or_else(|| IBig::from(10u8).pow(exponent as usize), |&power| power.into())
 }
 
 impl Decimal {
@@ -95,6 +103,16 @@ impl Decimal {
         (&self.digits).unsigned_abs().to_string()
     }
 
+    /// Like [`aligned`](Self::aligned), where machine integers are enough.
+    #[inline]
+    fn aligned_small(&self, other: &Self) -> Option<(i64, i64, i64)> {
+        let unit = self.exponent.min(other.exponent);
+        let scale = |value: &Self| {
+            i64::try_from(&value.digits).ok()?.checked_mul(*POWERS.get((value.exponent - unit) as usize)?)
+        };
+        Some((scale(self)?, scale(other)?, unit))
+    }
+
     /// Both values as integers of one unit, and that unit's exponent.
     fn aligned(&self, other: &Self) -> (IBig, IBig, i64) {
         let unit = self.exponent.min(other.exponent);
@@ -111,15 +129,17 @@ impl Decimal {
             return self.is_zero();
         }
         // Further zeros add only factors of 2 and 5, and the step has fewer of those than it has bits.
-        let zeros = (self.exponent - step.exponent).min(4 * step.precision());
-        step.digits.is_one() || (&self.digits * power(zeros) % &step.digits).is_zero()
+        let zeros = || (self.exponent - step.exponent).min(4 * step.precision());
+        step.digits.is_one() || (&self.digits * power(zeros()) % &step.digits).is_zero()
     }
 
     /// The least multiple of `step` that is above `self`, or equal to it if `closed`.
     pub fn round_up(&self, step: &Self, closed: bool) -> Self {
+        if closed && self.is_multiple_of(step) {
+            return self.clone();
+        }
         let (value, size, unit) = self.aligned(step);
-        let (quotient, remainder) = value.div_rem_euclid(&size);
-        if closed && remainder.is_zero() { self.clone() } else { Self::new((quotient + 1u8) * size, unit) }
+        Self::new((value.div_euclid(&size) + 1u8) * size, unit)
     }
 
     /// The least common multiple of two positive values.
@@ -132,6 +152,9 @@ impl Decimal {
 
 impl Ord for Decimal {
     fn cmp(&self, other: &Self) -> Ordering {
+        if let Some((a, b, _)) = self.aligned_small(other) {
+            return a.cmp(&b);
+        }
         if self.exponent == other.exponent || self.is_zero() || other.is_zero() {
             return self.digits.cmp(&other.digits);
         }

@@ -232,6 +232,12 @@ impl NumberShape {
         let precision = numeral.significant().count() as i64;
         let mut highest = side.last().map_or(-HUGE, |i| i.high.as_ref().map_or(HUGE, |b| b.value.order() - precision));
         let mut lowest = self.least(side).map_or(-HUGE, |least| least.order() - precision);
+        if let Some(step) = &self.set.step {
+            // The last digit that is not zero cannot lie below the step's.
+            let zeros =
+                numeral.integer.iter().chain(numeral.fraction).rev().take_while(|&&digit| digit == b'0').count();
+            lowest = lowest.max(step.exponent() - zeros as i64);
+        }
         if !movable {
             lowest = lowest.max(written);
             highest = if numeral.section.has_point() { highest.min(written) } else { highest };

@@ -27,7 +27,11 @@ pub struct Automaton {
     pub(super) width: u32,
     /// Every transition leads to an accepting state.
     pub(super) is_settled: bool,
-    total: Vec<bool>,
+    /// Every state has completions without end; every state takes at least two characters.
+    pub(super) is_endless: bool,
+    pub(super) is_branching: bool,
+    /// How many characters each state is sure to survive.
+    safe: Vec<u32>,
 }
 
 impl Automaton {
@@ -36,19 +40,25 @@ impl Automaton {
         let sources = table.sources();
         let shortest = Table::distances(&sources, |state| table.accepting[state]);
         let can_fail = |state: usize| table.next[state * table.classes..][..table.classes].contains(&DEAD);
-        let total = Table::distances(&sources, can_fail).iter().map(|&distance| distance == UNBOUNDED).collect();
+        let safe = Table::distances(&sources, can_fail);
+        let (longest, mut sizes) = (longest(&sources), vec![0; alphabet.len()]);
+        alphabet.runs_in(super::ALL_CHARS[0]).for_each(|(run, class)| sizes[class as usize] += run.1 + 1 - run.0);
+        let outlets =
+            |row: &[State]| row.iter().zip(&sizes).filter(|edge| *edge.0 != DEAD).map(|edge| edge.1).sum::<u32>();
         Some(Arc::new(Self {
             id: foldhash::quality::FixedState::default().hash_one((&alphabet, &table)),
             // Classes are numbered from code point 0 up, so those of ASCII fit in a byte.
             ascii: std::array::from_fn(|code| alphabet.class(code as u32) as u8),
-            longest: longest(&sources),
+            is_endless: longest.iter().all(|&length| length == UNBOUNDED),
+            is_branching: table.next.chunks(table.classes).all(|row| outlets(row) > 1),
+            longest,
             depth: shortest.iter().copied().max().unwrap_or(0),
             width: super::members::width(&alphabet, &table),
             is_settled: sources.iter().zip(&table.accepting).all(|(sources, &accepts)| accepts || sources.is_empty()),
             alphabet,
             table,
             shortest,
-            total,
+            safe,
         }))
     }
 
@@ -114,7 +124,7 @@ impl Automaton {
     /// Whether it accepts every string.
     #[inline]
     pub fn is_any(&self) -> bool {
-        self.total.len() == 1 && self.total[0]
+        self.safe.len() == 1 && self.is_total(0)
     }
 
     /// Whether no transition has several targets.
@@ -125,7 +135,13 @@ impl Automaton {
     /// Whether every string keeps `state` alive.
     #[inline]
     pub fn is_total(&self, state: State) -> bool {
-        self.total[state as usize]
+        self.survives(state) == UNBOUNDED
+    }
+
+    /// How many characters `state` is sure to survive.
+    #[inline]
+    pub fn survives(&self, state: State) -> u32 {
+        self.safe[state as usize]
     }
 
     /// Whether a string may end in `state`.

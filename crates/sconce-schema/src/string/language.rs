@@ -134,6 +134,15 @@ impl Language {
         self.max == UNBOUNDED && self.automaton.longest[state as usize] == UNBOUNDED
     }
 
+    /// Whether every viable text of up to `reach` characters has more completions than a document has room for.
+    #[inline]
+    pub fn is_inexhaustible(&self, reach: u32) -> bool {
+        let (automaton, room) = (&self.automaton, self.max.saturating_sub(reach));
+        (self.max == UNBOUNDED && automaton.is_endless)
+            || (automaton.is_any() && room >= 2)
+            || (automaton.is_branching && self.lengths.is_none() && room >= 32 + automaton.table.len() as u32)
+    }
+
     /// A lower bound on the characters that a viable string still needs.
     pub fn needs(&self, state: State, length: u32) -> u32 {
         self.automaton.shortest[state as usize].max(self.room(length).0)

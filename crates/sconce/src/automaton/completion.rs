@@ -158,7 +158,7 @@ impl Search<'_, '_> {
         starts.sort_by_key(|start| start.0);
         let mut possible = starts.into_iter().filter(|start| start.0 != INFINITE);
         possible.try_for_each(|(_, start)| {
-            self.write_then(cursor, start, |machine, next| !start.is_empty() || machine.begin_number(next))
+            self.write_then(cursor, start, |machine, next| !start.is_empty() || machine.enter_number(next))
         })
     }
 

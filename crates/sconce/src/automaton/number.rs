@@ -77,6 +77,23 @@ impl<'a> Machine<'a> {
         self.end_value(cursor, &met, digest)
     }
 
+    /// Moves to where a number's digits are read, if one is open or can start.
+    pub fn enter_number(&mut self, cursor: &mut Cursor) -> bool {
+        match cursor.phase {
+            Phase::Value => self.begin_number(cursor),
+            Phase::FirstItem => self.expect_item(cursor) && self.begin_number(cursor),
+            phase => matches!(phase, Phase::Number(_)),
+        }
+    }
+
+    /// The same in any schema for numbers that take the same digits. `None` if more than one shape has a say.
+    pub fn number_prefix(&self, cursor: &Cursor) -> Option<u64> {
+        let ([leaf], scalar) = (self.stack.leaves.slice(cursor.scalar.leaves), &cursor.scalar) else { return None };
+        let text = if scalar.is_free { &[] } else { self.stack.text.slice(scalar.text) };
+        let hash = foldhash::quality::FixedState::default().hash_one((self.number(leaf).id(), cursor.phase, text));
+        (cursor.frame.guard <= cursor.watch.novel_depth).then_some(hash)
+    }
+
     /// Whether the number may go on with any `count` digits. It may say no when unsure.
     pub fn takes_any_digits(&self, cursor: &Cursor, mut count: usize) -> bool {
         let (Phase::Number(section), scalar) = (cursor.phase, &cursor.scalar) else { return false };

@@ -2,13 +2,13 @@
 
 use super::{
     Tables,
-    shapes::{BACKSLASH, SYMBOLS, Symbol, UNFINISHED, UNFINISHED_WIDE, WIDE},
+    shapes::{BACKSLASH, Group, SYMBOLS, Shape, Symbol, Symbols, UNFINISHED, UNFINISHED_WIDE, WIDE, bit},
     tables::Part,
 };
 use crate::{
     Span, Token,
     automaton::{Decoded, Partial},
-    vocabulary::trie::NodeId,
+    vocabulary::trie::{Node, NodeId},
 };
 use foldhash::{HashMap, fast::RandomState};
 use quick_cache::{Weighter, sync::Cache};
@@ -30,15 +30,27 @@ pub(crate) struct Interior {
     pub listed: Vec<Token>,
     /// The tokens that close the string where the language does not let it end.
     pub rejected: Vec<Token>,
+    /// Where the others stand in the list of tokens: the first of each group that shares its text, in order.
+    pub accepted: Vec<u32>,
 }
 
+/// All that some tokens' fate depends on.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Key {
-    automaton: u64,
-    state: State,
-    room: (u32, u32),
-    part: u32,
-    is_plain: bool,
+pub(super) enum Key {
+    String {
+        automaton: u64,
+        state: State,
+        room: (u32, u32),
+        part: u32,
+        is_plain: bool,
+    },
+    /// A number shape's id hashed with the text so far, and the place whose digits are judged.
+    Digits {
+        prefix: u64,
+        place: u32,
+    },
+    /// A hash of some spans of tokens.
+    Union(u64),
 }
 
 #[derive(Clone)]
@@ -46,7 +58,11 @@ struct Bytes;
 
 impl Weighter<Key, Arc<Interior>> for Bytes {
     fn weight(&self, _: &Key, interior: &Arc<Interior>) -> u64 {
-        192 + 4 * (interior.dense.capacity() + interior.listed.capacity() + interior.rejected.capacity()) as u64
+        192 + 4
+            * (interior.dense.capacity()
+                + interior.listed.capacity()
+                + interior.rejected.capacity()
+                + interior.accepted.capacity()) as u64
     }
 }
 
@@ -68,53 +84,67 @@ pub(super) struct Position<'a> {
     pub is_plain: bool,
 }
 
+impl Position<'_> {
+    /// Whether every token of `part` that stays inside the string is allowed.
+    #[inline]
+    pub fn takes_all(&self, part: &Part) -> bool {
+        self.language.automaton().is_total(self.state)
+            && self.language.room_within(self.length, part.reach).1 == UNBOUNDED
+            && !(self.is_plain && part.has_escapes)
+    }
+}
+
 impl Tables {
     pub fn set_cache_bytes(&self, bytes: u64) {
         self.interiors.0.set_capacity(bytes);
     }
 
-    pub(super) fn interior(&self, part: &Part, at: Position) -> Arc<Interior> {
-        let (automaton, room) = (at.language.automaton(), at.language.room_within(at.length, part.reach));
-        let key = Key { automaton: automaton.id(), state: at.state, room, part: part.id, is_plain: at.is_plain };
+    #[inline]
+    pub(super) fn shared(&self, key: Key, make: impl FnOnce() -> Interior) -> Arc<Interior> {
         self.interiors.0.get(&key).unwrap_or_else(|| {
-            let interior = Arc::new(self.compose(part, at, room).unwrap_or_else(|| self.explore(part, at)));
+            let interior = Arc::new(make());
             self.interiors.0.insert(key, interior.clone());
             interior
         })
+    }
+
+    /// For a position that [takes all](Position::takes_all) tokens that stay, only the closing ones are judged.
+    pub(super) fn interior(&self, part: &Part, at: Position) -> Arc<Interior> {
+        let (automaton, room) = (at.language.automaton(), at.language.room_within(at.length, part.reach));
+        let key =
+            Key::String { automaton: automaton.id(), state: at.state, room, part: part.id, is_plain: at.is_plain };
+        self.shared(key, || self.compose(part, at, room).unwrap_or_else(|| self.explore(part, at, !at.takes_all(part))))
     }
 
     /// Where the automaton accepts after every character, it and the lengths can be judged apart.
     fn compose(&self, part: &Part, at: Position, (least, most): (u32, u32)) -> Option<Interior> {
         let is_apart = part.id == 0 && least == 0 && most < UNBOUNDED && !at.language.automaton().is_any();
         let (unsized_, sized) = at.language.split().filter(|_| is_apart)?;
-        let by_automaton = self.interior(part, Position { language: &unsized_, ..at });
+        let unsized_ = Position { language: &unsized_, ..at };
+        let by_automaton = (!unsized_.takes_all(part)).then(|| self.interior(part, unsized_))?;
         let by_length = self.interior(part, Position { language: &sized, state: 0, ..at });
-        let is_short = |&token: &Token| super::allows(&by_length.dense, token) || by_length.listed.contains(&token);
-        (by_automaton.dense.is_empty() || !by_length.dense.is_empty()).then(|| Interior {
+        let is_short = |&token: &Token| super::allows(&by_length.dense, token);
+        (!by_length.dense.is_empty()).then(|| Interior {
             dense: by_automaton.dense.iter().zip(&by_length.dense).map(|(a, b)| a & b).collect(),
             listed: by_automaton.listed.iter().copied().filter(is_short).collect(),
             rejected: [&by_automaton.rejected[..], &by_length.rejected].concat(),
+            accepted: by_automaton.accepted.clone(),
         })
     }
 
-    pub(super) fn explore(&self, part: &Part, at: Position) -> Interior {
-        let is_sized = at.language.room_within(at.length, part.reach) != (0, UNBOUNDED);
-        let mut explorer = Explorer {
-            tables: self,
-            at,
-            is_sized,
-            rows: Vec::new(),
-            ids: HashMap::default(),
-            found: Interior::default(),
-        };
+    pub(super) fn explore(&self, part: &Part, at: Position, with_stays: bool) -> Interior {
+        let room = at.language.room_within(at.length, part.reach);
+        let (rows, ids, found, run) = Default::default();
+        let mut explorer = Explorer { tables: self, at, is_sized: room != (0, UNBOUNDED), rows, ids, found, run };
         let start = explorer.intern(&[at.state]);
-        if part.id == 0 {
-            explorer.shapes(0, start, at.length);
-        } else {
-            explorer.stays(part.stays, Partial::default(), start, at.length);
+        match part.id {
+            _ if !with_stays => {}
+            0 => explorer.shapes(0, start, at.length),
+            _ => explorer.stays(part.stays, Partial::default(), start, at.length),
         }
         explorer.closes(part.closes, Partial::default(), start, at.length);
         let mut found = explorer.found;
+        found.listed.extend_from_slice(self.tokens(explorer.run));
         if part.id == 0 && (!found.dense.is_empty() || found.listed.len() > self.words / 8) {
             found.dense.resize(self.words, 0);
             super::set(&mut found.dense, &std::mem::take(&mut found.listed));
@@ -131,6 +161,10 @@ const SPLIT: u32 = DEAD - 2;
 struct Row {
     states: SmallVec<[State; 2]>,
     next: [u32; SYMBOLS],
+    /// The symbols that are known to lead back to it.
+    loops: Symbols,
+    /// How many characters it is sure to survive, lengths aside.
+    survives: u32,
 }
 
 /// Walks tries under an automaton, which it makes deterministic as it goes.
@@ -141,6 +175,8 @@ struct Explorer<'a> {
     rows: Vec<Row>,
     ids: HashMap<SmallVec<[State; 2]>, u32>,
     found: Interior,
+    /// Allowed tokens that are not yet in `found`.
+    run: Span,
 }
 
 impl Explorer<'_> {
@@ -149,12 +185,14 @@ impl Explorer<'_> {
             return DEAD;
         }
         self.ids.get(states).copied().unwrap_or_else(|| {
-            self.rows.push(Row { states: states.into(), next: [UNKNOWN; SYMBOLS] });
+            let survives = states.iter().map(|&state| self.at.language.automaton().survives(state)).max().unwrap_or(0);
+            self.rows.push(Row { states: states.into(), next: [UNKNOWN; SYMBOLS], loops: 0, survives });
             self.ids.insert(states.into(), self.rows.len() as u32 - 1);
             self.rows.len() as u32 - 1
         })
     }
 
+    #[inline(never)]
     fn step_anew(&mut self, row: u32, code: u32) -> u32 {
         let automaton = self.at.language.automaton();
         if let [state] = self.rows[row as usize].states[..] {
@@ -173,7 +211,7 @@ impl Explorer<'_> {
         if code < 128 { self.symbol(row, code as Symbol) } else { self.step_anew(row, code) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn symbol(&mut self, row: u32, symbol: Symbol) -> u32 {
         if self.rows[row as usize].next[usize::from(symbol)] == UNKNOWN {
             self.rows[row as usize].next[usize::from(symbol)] = self.symbol_anew(row, symbol);
@@ -181,6 +219,7 @@ impl Explorer<'_> {
         self.rows[row as usize].next[usize::from(symbol)]
     }
 
+    #[inline(never)]
     fn symbol_anew(&mut self, row: u32, symbol: Symbol) -> u32 {
         match symbol {
             0..128 => return self.step_anew(row, symbol.into()),
@@ -209,17 +248,58 @@ impl Explorer<'_> {
 
     #[inline]
     fn allow(&mut self, tokens: Span) {
-        self.found.listed.extend_from_slice(self.tables.tokens(tokens));
+        // A walk meets most tokens in the order of the list, so they are copied in long runs.
+        if tokens.start != self.run.end {
+            self.found.listed.extend_from_slice(self.tables.tokens(self.run));
+            self.run.start = tokens.start;
+        }
+        self.run.end = tokens.end;
+    }
+
+    fn allow_group(&mut self, group: &Group) {
+        match &group.dense {
+            Some(dense) if self.found.dense.is_empty() => self.found.dense = dense.to_vec(),
+            Some(dense) => super::or(&mut self.found.dense, dense),
+            None => self.allow(group.tokens),
+        }
+    }
+
+    /// Whether any `depth` characters leave the string viable.
+    #[inline]
+    fn takes_any(&self, row: u32, length: u32, depth: u32) -> bool {
+        let (survives, room) = (self.rows[row as usize].survives, || self.at.language.room_within(length, depth));
+        survives >= depth
+            && (!self.is_sized || room() == (0, UNBOUNDED) || (survives == UNBOUNDED && room().1 == UNBOUNDED))
+    }
+
+    /// Whether `row` stays where it is on all that lies below `shape`.
+    fn loops_below(&mut self, shape: &Shape, row: u32, length: u32) -> bool {
+        let mut unknown = shape.below & !self.rows[row as usize].loops;
+        while unknown != 0 {
+            let symbol = b' ' + (127 - unknown.leading_zeros() as u8);
+            if self.symbol(row, symbol) != row {
+                return false;
+            }
+            self.rows[row as usize].loops |= bit(symbol);
+            unknown &= !bit(symbol);
+        }
+        self.is_viable(row, length + shape.depth)
     }
 
     fn shapes(&mut self, id: usize, row: u32, length: u32) {
-        let shapes = &self.tables.shapes;
-        match &shapes.nodes[id].dense {
-            Some(dense) if self.found.dense.is_empty() => self.found.dense = dense.to_vec(),
-            Some(dense) => super::or(&mut self.found.dense, dense),
-            None => self.allow(shapes.nodes[id].own),
+        let (shapes, shape) = (&self.tables.shapes, &self.tables.shapes.nodes[id]);
+        if self.loops_below(shape, row, length) {
+            return self.allow_group(&shape.all);
         }
-        for (id, child) in shapes.nodes[id].children.range().map(|id| (id, &shapes.nodes[id])) {
+        self.allow_group(&shape.own);
+        for (id, child) in shape.children.range().map(|id| (id, &shapes.nodes[id])) {
+            if child.symbol != BACKSLASH
+                && child.below & bit(BACKSLASH) == 0
+                && self.takes_any(row, length, child.depth + 1)
+            {
+                self.allow_group(&child.all);
+                continue;
+            }
             match self.symbol(row, child.symbol) {
                 SPLIT => {
                     for member in &shapes.members[child.members.range()] {
@@ -245,7 +325,7 @@ impl Explorer<'_> {
     }
 
     /// The position after `byte`, if the string can go on so.
-    #[inline]
+    #[inline(always)]
     fn after(&mut self, byte: u8, partial: Partial, row: u32, length: u32) -> Option<(Partial, u32, u32)> {
         let (escapes, is_plain) = (&self.tables.escapes, self.at.is_plain);
         match partial.feed(byte) {
@@ -271,14 +351,21 @@ impl Explorer<'_> {
 
     fn stays(&mut self, node: NodeId, partial: Partial, row: u32, length: u32) {
         let forest = &self.tables.forest;
+        let &Node { plain_depth, tokens, .. } = forest.node(node);
+        if plain_depth.is_some_and(|depth| partial.is_none() && self.takes_any(row, length, depth.into())) {
+            return self.allow(tokens);
+        }
         self.allow(forest.node(node).own());
         forest.children(node).for_each(|(byte, child)| self.stay_on(byte, child, partial, row, length));
     }
 
     fn closes(&mut self, node: NodeId, partial: Partial, row: u32, length: u32) {
         let (tables, language) = (self.tables, self.at.language);
+        let own = tables.forest.node(node).own();
         if !self.rows[row as usize].states.iter().any(|&state| language.accepts(state, length)) {
-            self.found.rejected.extend_from_slice(tables.tokens(tables.forest.node(node).own()));
+            self.found.rejected.extend_from_slice(tables.tokens(own));
+        } else if !own.is_empty() {
+            self.found.accepted.push(own.start);
         }
         for (byte, child) in tables.forest.children(node) {
             match self.after(byte, partial, row, length) {

@@ -13,6 +13,7 @@ pub(crate) use tables::Tables;
 pub(crate) use walk::{Allowance, Walk};
 
 use crate::Token;
+use pulp::{Arch, Simd, WithSimd};
 
 /// Whether `mask` allows `token`.
 #[inline]
@@ -33,12 +34,44 @@ pub(crate) fn set(mask: &mut [u32], tokens: &[Token]) {
     tokens.iter().for_each(|&token| mask[token as usize / 32] |= 1 << (token % 32));
 }
 
+fn dense(words: usize, tokens: &[Token]) -> Vec<u32> {
+    let mut mask = vec![0; words];
+    set(&mut mask, tokens);
+    mask
+}
+
 #[inline]
 fn clear(mask: &mut [u32], tokens: &[Token]) {
     tokens.iter().for_each(|&token| mask[token as usize / 32] &= !(1 << (token % 32)));
 }
 
+/// Writes `source` over `mask`, or into it.
+struct Blend<'a, const KEEPS: bool>(&'a mut [u32], &'a [u32]);
+
+impl<const KEEPS: bool> WithSimd for Blend<'_, KEEPS> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let ((mask, mask_rest), (source, source_rest)) = (S::as_mut_simd_u32s(self.0), S::as_simd_u32s(self.1));
+        // A zero that the compiler cannot see keeps it from calling memcpy, which is ten times slower on some
+        // processors whenever the two addresses are nearly a multiple of 4096 apart.
+        let zero = simd.splat_u32s(std::hint::black_box(0));
+        for (words, &source) in mask.iter_mut().zip(source) {
+            *words = simd.or_u32s(if KEEPS { *words } else { zero }, source);
+        }
+        mask_rest.iter_mut().zip(source_rest).for_each(|(word, source)| *word = source | if KEEPS { *word } else { 0 });
+    }
+}
+
 #[inline]
-fn or(mask: &mut [u32], other: &[u32]) {
-    mask.iter_mut().zip(other).for_each(|(word, other)| *word |= other);
+fn or(mask: &mut [u32], source: &[u32]) {
+    if !source.is_empty() {
+        Arch::new().dispatch(Blend::<true>(mask, source));
+    }
+}
+
+#[inline]
+fn copy(mask: &mut [u32], source: &[u32]) {
+    Arch::new().dispatch(Blend::<false>(mask, source));
 }

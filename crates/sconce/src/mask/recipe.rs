@@ -1,10 +1,15 @@
 //! A mask, remembered as a short list of changes to an empty one.
 
-use super::{Tables, clear, interior::Interior, or, set};
+use super::{
+    Tables, clear,
+    interior::{Interior, Key},
+    or, set,
+};
 use crate::Span;
 use foldhash::fast::FixedState;
 use quick_cache::{OptionsBuilder, Weighter, sync::Cache};
-use std::sync::Arc;
+use smallvec::SmallVec;
+use std::{hash::BuildHasher, sync::Arc};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Op {
@@ -18,6 +23,38 @@ pub(crate) enum Op {
     Reject(Arc<Interior>),
 }
 
+impl Op {
+    pub(super) fn as_set(&self) -> Option<Span> {
+        if let Self::Set(tokens) = self { Some(*tokens) } else { None }
+    }
+}
+
+/// From this many tokens on, a span is worth having in a ready-made base mask.
+const BULKY: usize = 96;
+
+/// Puts a base mask in place of the large spans of a recipe that has none. The same few recur in every schema:
+/// whitespace, the starts of strings, digits.
+#[inline]
+pub(super) fn rebase(ops: &mut Vec<Op>, tables: &Tables) {
+    if matches!(ops.first(), Some(Op::Free)) || matches!(ops.first(), Some(Op::Stay(first)) if !first.dense.is_empty())
+    {
+        return;
+    }
+    // A span that comes after a clearing may have to undo it.
+    let movable = ops.iter().position(|op| matches!(op, Op::Clear(_) | Op::Reject(_))).unwrap_or(ops.len());
+    let is_bulky = |op: &Op| op.as_set().is_some_and(|tokens| tokens.len() >= BULKY);
+    let spans: SmallVec<[Span; 4]> = ops[..movable].iter().filter(|op| is_bulky(op)).filter_map(Op::as_set).collect();
+    if spans.iter().map(|span| span.len()).sum::<usize>() > tables.words / 16 {
+        let base = tables.shared(Key::Union(foldhash::quality::FixedState::default().hash_one(&spans)), || {
+            let mut dense = vec![0; tables.words];
+            spans.iter().for_each(|&span| set(&mut dense, tables.tokens(span)));
+            Interior { dense, ..Interior::default() }
+        });
+        ops.extract_if(..movable, |op| is_bulky(op)).for_each(drop);
+        ops.insert(0, Op::Stay(base));
+    }
+}
+
 /// `mask` must be as wide as the vocabulary.
 #[inline]
 pub(crate) fn apply(ops: &[Op], tables: &Tables, mask: &mut [u32]) {
@@ -29,7 +66,7 @@ pub(crate) fn apply(ops: &[Op], tables: &Tables, mask: &mut [u32]) {
     if base.is_empty() {
         mask.fill(0);
     } else {
-        mask.copy_from_slice(base);
+        super::copy(mask, base);
     }
     let stay = |mask: &mut [u32], interior: &Interior| {
         or(mask, &interior.dense);

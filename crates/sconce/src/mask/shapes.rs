@@ -44,13 +44,30 @@ pub(super) struct Member {
     pub chars: CharRange,
 }
 
-#[derive(Debug)]
+/// Some tokens: always as a list, and as a whole mask too if they are many.
+#[derive(Debug, Default)]
+pub(super) struct Group {
+    pub tokens: Span,
+    pub dense: Option<Box<[u32]>>,
+}
+
+#[derive(Debug, Default)]
 pub(super) struct Shape {
     pub symbol: Symbol,
     pub children: Span,
     pub members: Span,
-    pub own: Span,
-    pub dense: Option<Box<[u32]>>,
+    pub own: Group,
+    /// Its own tokens and those of all shapes below it, with the symbols that those have and the longest way down.
+    pub all: Group,
+    pub below: Symbols,
+    pub depth: u32,
+}
+
+/// A set of symbols. Bit 0 is the space, since no control character is a symbol.
+pub(super) type Symbols = u128;
+
+pub(super) const fn bit(symbol: Symbol) -> Symbols {
+    1 << (symbol - b' ')
 }
 
 #[derive(Debug)]
@@ -107,41 +124,42 @@ impl Shapes {
         let wide = singled.windows(2).map(|pair| (pair[0].1 + 1, pair[1].0 - 1)).collect();
         let classes =
             [vec![(0x61, 0x7A)], vec![(0x41, 0x5A)], vec![(0x30, 0x39)], wide, SPACES.into(), vec![LINE_ENDS]];
-        let shape =
-            |symbol, members| Shape { symbol, children: Span::default(), members, own: Span::default(), dense: None };
-        let mut shapes = Self {
-            nodes: vec![shape(0, Span::new(0, 1))],
-            members: vec![Member { node: root, chars: (0, 0) }],
-            classes,
-        };
-        let (mut id, mut found) = (0, Vec::new());
-        while let Some(&Shape { symbol, members, .. }) = shapes.nodes.get(id) {
-            let mut own = Vec::new();
-            for member in &shapes.members[members.range()] {
-                own.extend_from_slice(&forest.tokens[forest.node(member.node).own().range()]);
-                if symbol < UNFINISHED_WIDE {
-                    successors(forest, member.node, Partial::default(), &mut found);
-                }
-            }
-            found.sort_by_key(|entry| entry.0);
-            let first = shapes.nodes.len();
-            for group in found.chunk_by(|a, b| a.0 == b.0) {
-                shapes.members.extend(group.iter().map(|entry| entry.1));
-                shapes
-                    .nodes
-                    .push(shape(group[0].0, Span::new(shapes.members.len() - group.len(), shapes.members.len())));
-            }
-            found.clear();
-            let dense = (own.len() >= DENSE).then(|| {
-                let mut mask = vec![0; words];
-                super::set(&mut mask, &own);
-                mask.into()
-            });
-            shapes.nodes[id] =
-                Shape { children: Span::new(first, shapes.nodes.len()), own: forest.list(own), dense, symbol, members };
-            id += 1;
-        }
+        let root = Member { node: root, chars: (0, 0) };
+        let mut shapes =
+            Self { nodes: vec![Shape { members: Span::new(0, 1), ..Shape::default() }], members: vec![root], classes };
+        shapes.fill(0, forest, words);
         shapes
+    }
+
+    /// Works out a shape from its symbol and its members.
+    fn fill(&mut self, id: usize, forest: &mut Forest, words: usize) {
+        let (Shape { symbol, members, .. }, start, mut found) = (&self.nodes[id], forest.tokens.len(), Vec::new());
+        for member in self.members[members.range()].iter().filter(|_| *symbol != BACKSLASH) {
+            forest.tokens.extend_from_within(forest.node(member.node).own().range());
+            if *symbol < UNFINISHED_WIDE {
+                successors(forest, member.node, Partial::default(), &mut found);
+            }
+        }
+        let group = |forest: &Forest| {
+            let tokens = Span::new(start, forest.tokens.len());
+            let dense = (tokens.len() >= DENSE).then(|| super::dense(words, &forest.tokens[tokens.range()]).into());
+            Group { tokens, dense }
+        };
+        let (own, first) = (group(forest), self.nodes.len());
+        found.sort_by_key(|entry| entry.0);
+        for alike in found.chunk_by(|a, b| a.0 == b.0) {
+            self.members.extend(alike.iter().map(|entry| entry.1));
+            let members = Span::new(self.members.len() - alike.len(), self.members.len());
+            self.nodes.push(Shape { symbol: alike[0].0, members, ..Shape::default() });
+        }
+        let (children, mut below, mut depth) = (Span::new(first, self.nodes.len()), 0, 0);
+        for child in children.range() {
+            self.fill(child, forest, words);
+            let child = &self.nodes[child];
+            (below, depth) = (below | child.below | bit(child.symbol), depth.max(child.depth + 1));
+        }
+        let Shape { symbol, members, .. } = self.nodes[id];
+        self.nodes[id] = Shape { symbol, children, members, own, all: group(forest), below, depth };
     }
 
     /// The characters of a symbol that stands for several.

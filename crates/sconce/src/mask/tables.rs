@@ -23,8 +23,10 @@ pub(super) struct Outside {
     /// The tokens that end here.
     pub own: Span,
     pub edges: Span,
-    /// If all longer tokens go on with digits alone: the most digits, and where those tokens end in the list.
-    pub digits: Option<(u8, u32)>,
+    /// If the tokens that go on with a digit have only digits: the most that one has, and those tokens.
+    pub digits: Option<(u8, Span)>,
+    /// Whether there is no other edge.
+    pub has_only_digits: bool,
 }
 
 /// The tokens that are inside one string at some point.
@@ -144,7 +146,7 @@ impl Tables {
         tables.between = tables.place(&all, SPACE, 0);
         tables.within = tables.place(&all, 0, 0);
         let anything = Position { language: &Default::default(), state: 0, length: 0, is_plain: false };
-        tables.free = tables.explore(&tables.parts[0], anything);
+        tables.free = tables.explore(&tables.parts[0], anything, true);
         tables
     }
 
@@ -162,7 +164,7 @@ impl Tables {
             onward.extend(allowed.contains(byte).then_some((byte, Piece { bytes: &piece.bytes[taken..], ..piece })));
         }
         onward.sort_by_key(|entry| entry.0);
-        let mut edges = Vec::new();
+        let (mut edges, mut digits) = (Vec::new(), None::<Span>);
         for group in onward.chunk_by(|a, b| a.0 == b.0) {
             let (byte, pieces, listed) =
                 (group[0].0, Vec::from_iter(group.iter().map(|entry| entry.1)), self.forest.tokens.len());
@@ -171,17 +173,22 @@ impl Tables {
             if self.forest.tokens.len() > listed {
                 self.most_opened = self.most_opened.max(opened);
                 edges.push((byte, target));
+                if byte.is_ascii_digit() {
+                    digits =
+                        Some(Span::new(digits.map_or(listed, |span| span.start as usize), self.forest.tokens.len()));
+                }
             }
         }
-        let depth = |&(byte, target): &(u8, u32)| {
-            let next = self.outside.get(target as usize).filter(|_| byte.is_ascii_digit())?;
+        let depth = |&(_, target): &(u8, u32)| {
+            let next = Some(self.outside[target as usize]).filter(|next| next.has_only_digits)?;
             if next.edges.is_empty() { Some(1) } else { next.digits?.0.checked_add(1) }
         };
-        let depths = edges.iter().map(depth).collect::<Option<Vec<_>>>();
-        let digits =
-            depths.and_then(|depths| depths.into_iter().max()).map(|depth| (depth, self.forest.tokens.len() as u32));
+        let depths = edges.iter().filter(|edge| edge.0.is_ascii_digit()).map(depth).collect::<Option<Vec<_>>>();
+        let digits = depths.and_then(|depths| depths.into_iter().max()).zip(digits);
+        let has_only_digits = edges.iter().all(|edge| edge.0.is_ascii_digit());
         self.edges.extend(&edges);
-        self.outside.push(Outside { own, edges: Span::new(self.edges.len() - edges.len(), self.edges.len()), digits });
+        let edges = Span::new(self.edges.len() - edges.len(), self.edges.len());
+        self.outside.push(Outside { own, edges, digits, has_only_digits });
         self.outside.len() as u32 - 1
     }
 

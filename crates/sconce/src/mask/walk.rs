@@ -2,22 +2,27 @@
 
 use super::{
     Op, Tables,
-    interior::Position,
+    interior::{Interior, Key, Position},
     tables::{LONG_SPACE, Part},
 };
 use crate::{
-    Span,
-    automaton::{Cursor, MAX_GAP, Machine, Phase, Track},
+    ByteSet, Span,
+    automaton::{Cursor, Leaf, MAX_GAP, Machine, Phase, Track},
     vocabulary::trie::NodeId,
 };
-use sconce_schema::UNBOUNDED;
 use smallvec::SmallVec;
+use std::sync::Arc;
 
 /// Tokens to spare where a group is judged by a stand-in, whose completion may differ a little from a member's.
 const MARGIN: u64 = 8;
 
 /// The most bytes that finish a character.
 const UNFINISHED_BYTES: u64 = 11;
+
+/// Fewer digit tokens than this are quicker to judge than to look up.
+const MANY: usize = 16;
+
+const DIGITS: ByteSet = ByteSet::of(b"0123456789");
 
 /// Says whether a document can be closed from a state, with some tokens to spare.
 pub(crate) trait Allowance {
@@ -40,6 +45,8 @@ pub(crate) struct Walk<'w, 'a> {
     budget: Option<&'w dyn Allowance>,
     /// Whether the walk has gone past a string whose text it does not know, and that may be met again.
     has_stand_in: bool,
+    /// Whether the walk is working out an entry of the shared cache.
+    is_in_shared: bool,
     ops: &'w mut Vec<Op>,
 }
 
@@ -53,7 +60,7 @@ impl<'w, 'a> Walk<'w, 'a> {
         ops: &'w mut Vec<Op>,
     ) {
         let height = machine.stack.height();
-        let mut walk = Self { machine, tables, budget, has_stand_in: false, ops };
+        let mut walk = Self { machine, tables, budget, has_stand_in: false, is_in_shared: false, ops };
         match cursor.phase {
             Phase::Key | Phase::String if cursor.scalar.partial.is_none() => walk.string(&tables.parts[0], cursor),
             Phase::Key | Phase::String => walk.bytes(tables.root, cursor),
@@ -65,12 +72,14 @@ impl<'w, 'a> Walk<'w, 'a> {
             walk.clear(Span { start: *start, end: start + longer[usize::from(MAX_GAP - cursor.gap)] });
         }
         walk.machine.stack.cut(height);
+        super::recipe::rebase(walk.ops, tables);
     }
 
     #[inline]
     fn fits(&mut self, cursor: &Cursor, spare: u64) -> bool {
         self.budget.is_none_or(|budget| {
-            let may_collide = self.machine.grammar.schema.needs_fresh() || matches!(cursor.phase, Phase::NextKey | Phase::Key);
+            let may_collide =
+                self.machine.grammar.schema.needs_fresh() || matches!(cursor.phase, Phase::NextKey | Phase::Key);
             budget.covers(self.machine, cursor, spare + if self.has_stand_in && may_collide { MARGIN } else { 0 })
         })
     }
@@ -99,30 +108,61 @@ impl<'w, 'a> Walk<'w, 'a> {
         fits
     }
 
-    fn outside(&mut self, place: u32, cursor: &Cursor) {
-        let (tables, place) = (self.tables, &self.tables.outside[place as usize]);
+    fn outside(&mut self, id: u32, cursor: &Cursor) {
+        let (tables, place) = (self.tables, &self.tables.outside[id as usize]);
         self.allow(place.own, cursor);
         if place.edges.is_empty() {
             return;
         }
-        if let Some((count, end)) = place.digits
-            && self.machine.takes_any_digits(cursor, count.into())
-            && (self.budget.is_none() || self.fits(cursor, self.number_slack(cursor)))
-        {
-            return self.set(Span { start: place.own.end, end });
+        let mut bytes = self.machine.candidates(cursor);
+        if let Some((count, tokens)) = place.digits.filter(|_| bytes.contains(b'0')) {
+            self.digits(id, cursor, count.into(), tokens);
+            bytes.0[0] &= !DIGITS.0[0];
         }
-        let candidates = self.machine.candidates(cursor);
-        for &(byte, target) in tables.edges[place.edges.range()].iter().filter(|edge| candidates.contains(edge.0)) {
+        self.follow(&tables.edges[place.edges.range()], cursor, &bytes);
+    }
+
+    #[inline]
+    fn follow(&mut self, edges: &[(u8, u32)], cursor: &Cursor, bytes: &ByteSet) {
+        for &(byte, target) in edges.iter().filter(|edge| bytes.contains(edge.0)) {
             let mut next = *cursor;
             if (byte == LONG_SPACE && self.machine.grammar.is_tidy) || !self.machine.step(&mut next, byte) {
                 continue;
             }
             if byte == b'"' {
-                self.string(&tables.parts[target as usize], &next);
+                self.string(&self.tables.parts[target as usize], &next);
             } else {
                 self.outside(target, &next);
             }
         }
+    }
+
+    /// Judges the `tokens` that go on from a place with up to `count` digits and nothing else.
+    fn digits(&mut self, place: u32, cursor: &Cursor, count: usize, tokens: Span) {
+        let (tables, mut number) = (self.tables, *cursor);
+        let edges = &tables.edges[tables.outside[place as usize].edges.range()];
+        if !self.machine.enter_number(&mut number) {
+            return;
+        }
+        if self.machine.takes_any_digits(&number, count)
+            && (self.budget.is_none() || self.fits(&number, self.number_slack(&number)))
+        {
+            return self.set(tokens);
+        }
+        let is_worth_sharing = tokens.len() > MANY && self.budget.is_none() && !self.is_in_shared;
+        let Some(prefix) = is_worth_sharing.then(|| self.machine.number_prefix(&number)).flatten() else {
+            return self.follow(edges, &number, &DIGITS);
+        };
+        let shared = tables.shared(Key::Digits { prefix, place }, || {
+            let mut ops = Vec::new();
+            Walk { machine: self.machine, ops: &mut ops, is_in_shared: true, budget: None, ..*self }
+                .follow(edges, &number, &DIGITS);
+            Interior {
+                listed: ops.iter().filter_map(Op::as_set).flat_map(|span| tables.tokens(span)).copied().collect(),
+                ..Interior::default()
+            }
+        });
+        self.ops.push(Op::Stay(shared));
     }
 
     fn number_slack(&self, cursor: &Cursor) -> u64 {
@@ -159,23 +199,25 @@ impl<'w, 'a> Walk<'w, 'a> {
             self.stays(part.stays, cursor, Scope::Tracked);
             return self.closes(part.closes, cursor, Scope::Tracked);
         }
-        let (mut interior, mut is_judged, mut has_plenty) = (None, true, false);
+        let (mut is_judged, mut has_plenty, mut has_all) = (true, false, false);
+        let mut interiors = SmallVec::<[Option<Arc<Interior>>; 2]>::new();
         for &(at, leaf) in &positions {
-            let automaton = at.language.automaton();
-            let is_free = automaton.is_any() && at.language.room_within(at.length, part.reach) == (0, UNBOUNDED);
-            interior = (!is_free || (at.is_plain && part.has_escapes)).then(|| tables.interior(part, at));
-            has_plenty |= automaton.is_total(at.state) && at.language.is_endless(at.state);
+            let (automaton, takes_all) = (at.language.automaton(), at.takes_all(part));
+            let is_free = takes_all && automaton.is_any() && at.language.room(at.length).0 == 0;
+            let interior = (!is_free).then(|| tables.interior(part, at));
             let spare = self.budget.map_or(Some(true), |_| self.room_in_budget(cursor, at, leaf, positions.len()));
-            is_judged &= spare.is_some();
             match &interior {
-                _ if spare.is_none() => {}
-                Some(interior) => self.ops.push(Op::Stay(interior.clone())),
-                None if part.id == 0 => self.ops.push(Op::Free),
-                None => self.set(tables.forest.node(part.stays).tokens),
+                _ if spare.is_none() || has_all => {}
+                Some(interior) if !takes_all => self.ops.push(Op::Stay(interior.clone())),
+                _ if part.id == 0 => self.ops.push(Op::Free),
+                _ => self.set(tables.forest.node(part.stays).tokens),
             }
             if spare == Some(false) {
                 self.clear(part.unfinished);
             }
+            has_plenty |= automaton.is_total(at.state) && at.language.is_endless(at.state);
+            (is_judged, has_all) = (is_judged && spare.is_some(), has_all || (takes_all && spare.is_some()));
+            interiors.push(interior);
         }
         let is_tracked = self.machine.is_tracked(cursor);
         if !is_judged && !cursor.scalar.is_kept && !positions.iter().any(|(at, _)| at.language.automaton().is_any()) {
@@ -183,26 +225,81 @@ impl<'w, 'a> Walk<'w, 'a> {
         } else if (is_tracked && !has_plenty) || self.budget.is_some() {
             self.stays(part.stays, cursor, Scope::Corrections);
         }
-        // What follows the quote does not depend on the text, unless that tells leaves apart or may be met again.
-        let language = positions[0].0.language;
-        let is_roomy = language.automaton().is_any() && language.room(0).1 > tables.later_reach + 1;
-        if positions.len() > 1 || (cursor.scalar.is_kept && !is_roomy) {
-            return self.closes(part.closes, cursor, Scope::All);
-        }
         if tables.forest.node(part.closes).tokens.is_empty() {
             return;
         }
+        // One position may judge its closing tokens in bulk: what follows the quote does not depend on their text,
+        // unless that text can be met again and could use up what the language has.
+        let is_blind =
+            |&index: &usize| !cursor.scalar.is_kept || positions[index].0.language.is_inexhaustible(tables.later_reach);
+        let rejected = |&index: &usize| interiors[index].as_ref().map_or(0, |interior| interior.rejected.len());
+        let widest = (0..positions.len()).filter(is_blind).min_by_key(rejected);
+        if let Some(index) = widest {
+            self.closes_in_bulk(part, cursor, positions[index].0, interiors[index].as_ref(), positions.len() > 1);
+        }
+        for (_, interior) in interiors.iter().enumerate().filter(|entry| Some(entry.0) != widest) {
+            match interior {
+                Some(interior) => self.closes_among(part.closes, cursor, &interior.accepted),
+                None => self.closes(part.closes, cursor, Scope::All),
+            }
+        }
+        if is_tracked {
+            self.closes(part.closes, cursor, Scope::Corrections);
+        }
+    }
+
+    fn closes_in_bulk(
+        &mut self,
+        part: &Part,
+        cursor: &Cursor,
+        at: Position,
+        interior: Option<&Arc<Interior>>,
+        has_others: bool,
+    ) {
         let mut closed = *cursor;
-        if self.machine.end_unknown_string(&mut closed) {
-            let before = self.has_stand_in;
+        if has_others {
+            let is_there =
+                |leaf: &Leaf| self.machine.language(cursor, leaf).is_some_and(|own| own == (at.language, at.state));
+            let leaves: SmallVec<[Leaf; 4]> =
+                self.machine.stack.leaves.slice(cursor.scalar.leaves).iter().copied().filter(is_there).collect();
+            closed.scalar.leaves = self.machine.stack.leaves.extend(&leaves);
+        }
+        let (first, before) = (self.ops.len(), self.has_stand_in);
+        if interior.is_none_or(|interior| !interior.accepted.is_empty()) && self.machine.end_unknown_string(&mut closed)
+        {
             self.has_stand_in |= cursor.scalar.is_kept;
             self.outside(part.any_tail, &closed);
             self.has_stand_in = before;
         }
-        self.ops.extend(interior.filter(|interior| !interior.rejected.is_empty()).map(Op::Reject));
+        let is_needed = |interior: &&Arc<Interior>| !interior.rejected.is_empty() && self.ops.len() > first;
+        let rejected = interior.filter(is_needed).cloned();
+        self.ops.extend(rejected.map(Op::Reject));
         self.closes(part.pairs, cursor, Scope::All);
-        if is_tracked {
-            self.closes(part.closes, cursor, Scope::Corrections);
+    }
+
+    /// Judges the closing tokens whose text is among those that a language has `accepted`.
+    fn closes_among(&mut self, node: NodeId, cursor: &Cursor, mut accepted: &[u32]) {
+        let (forest, own) = (&self.tables.forest, self.tables.forest.node(node).own());
+        if !own.is_empty() && accepted.first() == Some(&own.start) {
+            self.close(node, cursor);
+            accepted = &accepted[1..];
+        }
+        for (byte, child) in forest.children(node) {
+            let Some(&first) = accepted.first() else { break };
+            let end = forest.node(child).tokens.end;
+            if first < end {
+                let (below, later) = accepted.split_at(accepted.partition_point(|&start| start < end));
+                self.machine.after(cursor, byte).into_iter().for_each(|next| self.closes_among(child, &next, below));
+                accepted = later;
+            }
+        }
+    }
+
+    #[inline]
+    fn close(&mut self, node: NodeId, cursor: &Cursor) {
+        let mut next = *cursor;
+        if self.machine.step(&mut next, b'"') {
+            self.outside(self.tables.tail_of(node), &next);
         }
     }
 
@@ -266,10 +363,7 @@ impl<'w, 'a> Walk<'w, 'a> {
             if scope == Scope::Corrections {
                 self.clear(own);
             }
-            let mut next = *cursor;
-            if self.machine.step(&mut next, b'"') {
-                self.outside(self.tables.tail_of(node), &next);
-            }
+            self.close(node, cursor);
         }
         self.descend(node, cursor, scope, Self::closes);
     }

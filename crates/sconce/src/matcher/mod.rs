@@ -10,7 +10,8 @@ use crate::{
     automaton::{Cursor, Height, Log, Machine, Phase, Stack},
     mask::{self, Op, Walk},
 };
-use std::{fmt, sync::Arc};
+use rayon::prelude::*;
+use std::{borrow::BorrowMut, fmt, sync::Arc};
 
 /// The state after some tokens. It points into logs that only grow, so going back to it is a copy.
 #[derive(Clone, Copy, Debug)]
@@ -240,6 +241,19 @@ impl Matcher {
     /// Whether the value can no longer change: only whitespace and end tokens can follow. Generation can stop here.
     pub fn is_complete(&mut self) -> bool {
         self.state.cursor.phase == Phase::Done || self.must_end()
+    }
+}
+
+/// Fills one row of `masks` for each matcher, on rayon's threads. The rows share `masks` equally.
+pub fn fill_masks<M: BorrowMut<Matcher> + Send>(matchers: &mut [M], masks: &mut [u32]) {
+    // Handing work to another thread costs about as much as this many masks.
+    const ROWS_PER_TASK: usize = 16;
+    let Some(words) = masks.len().checked_div(matchers.len()).filter(|&words| words > 0) else { return };
+    let fill = |(matcher, mask): (&mut M, &mut [u32])| matcher.borrow_mut().fill_mask(mask);
+    if matchers.len() < 2 * ROWS_PER_TASK {
+        matchers.iter_mut().zip(masks.chunks_mut(words)).for_each(fill);
+    } else {
+        matchers.par_iter_mut().zip(masks.par_chunks_mut(words)).with_min_len(ROWS_PER_TASK).for_each(fill);
     }
 }
 
