@@ -194,7 +194,11 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
         let (clock, before) = (Instant::now(), megabytes());
         let later = [prepare()?, prepare()?];
         let (time, size) = (micros(clock) / 2e3, (megabytes() - before) / 2.0);
-        writeln!(out, "| operation | |\n|---|---|\n| preparing {} tokens | {time:.0} ms, {size:.0} MB |", tokens.len())?;
+        writeln!(
+            out,
+            "| operation | |\n|---|---|\n| preparing {} tokens | {time:.0} ms, {size:.0} MB |",
+            tokens.len()
+        )?;
         drop((first, later));
         operations(&vocabulary, out)?;
     }

@@ -50,6 +50,13 @@ fn exact_takes_every_spelling() {
                 r#"{"uniqueItems": true}"#,
                 r#"[1,"1",[1],{"a":1},true] | [1,1.0] [0,-0.0] ["a","\u0061"] [{"a":1,"b":2},{"b":2,"a":10e-1}]"#,
             ),
+            // Where a format is not known exactly, a string is blocked by the format and by its negation.
+            (r#"{"not": {"format": "hostname"}}"#, r#""a_b" | "a.b" "xn--4gbwdl""#),
+            (r#"{"oneOf": [{"format": "time"}, {"enum": ["15:59:60-08:00", "x"]}]}"#, r#""x" | "15:59:60-08:00""#),
+            (
+                r#"{"oneOf": [{"propertyNames": {"format": "hostname"}}, {"required": ["xn--4gbwdl"]}]}"#,
+                r#"{"a":1} | {"xn--4gbwdl":1}"#,
+            ),
             (r#"{"not": {"uniqueItems": true}}"#, "[1,2,1] | [] [1,2] 3"),
             (r#"{"pattern": "^(?!^[-+.]*$)[+-]?0*\\d*\\.?\\d*$"}"#, r#""-1.5" "007" | "" "+." "1.2.3""#),
             (r#"{"pattern": "\\bé|^.$|[\\w-.]{9}"}"#, r#""aé" "😀" "a-b.c_d-e" | "éé" "\n" "\u2028""#),

@@ -3,12 +3,11 @@
 //! A shape that is *evidently* empty is dropped on the way, which keeps unions small. Real emptiness needs a fixed
 //! point over recursive references, and is decided in `normal`.
 
-use super::{ANY, Algebra, Array, Atom, NEVER, Object, Term, TermId, Words};
+use super::{ANY, Algebra, Array, Atom, NEVER, Object, Strings, Term, TermId, Words};
 use crate::{
     deeper,
     error::{Fault, Outcome},
     number::NumberSet,
-    string::StringSet,
 };
 use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexMap;
@@ -42,7 +41,7 @@ pub(crate) type Memo<S> = HashMap<TermId, Option<Union<S>>>;
 pub(crate) struct Memos {
     pub words: Memo<Words>,
     pub numbers: Memo<NumberSet>,
-    pub strings: Memo<StringSet>,
+    pub strings: Memo<Strings>,
     pub arrays: Memo<Array>,
     pub objects: Memo<Object>,
 }
@@ -168,7 +167,10 @@ impl Algebra {
         }
         let mut present = Vec::new();
         for &branch in branches {
-            present.extend(Some((branch, self.branch::<S>(branch)?)).filter(|(_, shapes)| !shapes.is_empty()));
+            present.extend(
+                Some((branch, self.branch::<S>(branch)?))
+                    .filter(|(_, shapes)| !shapes.is_empty() || self.has_inexact_names),
+            );
         }
         let mut union = Union::new();
         for (index, (_, shapes)) in present.iter().enumerate() {
@@ -224,6 +226,9 @@ impl Algebra {
                 }
             }
             kept.push(alternative);
+        }
+        if self.has_inexact_names && S::KIND >= super::kind::ARRAY {
+            met.extend(kept.drain(..));
         }
         if !met.is_empty() {
             let negated = self.not(self.resolve(term));
@@ -285,7 +290,7 @@ impl Algebra {
     }
 
     pub fn is_evidently_empty(&mut self, term: TermId) -> Outcome<bool> {
-        Ok(!(self.has::<StringSet>(term)?
+        Ok(!(self.has::<Strings>(term)?
             || self.has::<NumberSet>(term)?
             || self.has::<Words>(term)?
             || self.has::<Array>(term)?
@@ -306,7 +311,7 @@ impl Algebra {
         Ok((a.object.is_none() || b.object.is_none())
             && (a.array.is_none() || b.array.is_none())
             && apart::<Words>(&a, &b, self)?
-            && apart::<StringSet>(&a, &b, self)?
+            && apart::<Strings>(&a, &b, self)?
             && apart::<NumberSet>(&a, &b, self)?)
     }
 }

@@ -7,18 +7,19 @@ mod array;
 mod expand;
 mod object;
 mod scalar;
+mod strings;
 
 pub(crate) use array::{Array, Contains};
 pub(crate) use expand::{Alternative, Shape, Union};
 pub(crate) use object::{Choice, Key, Object, Region, UNDECLARED, Witness};
 pub(crate) use scalar::Words;
+pub(crate) use strings::Strings;
 
 use crate::{
     deeper,
     error::{Fault, Outcome, Place},
     number::NumberSet,
     options::{Limits, Meter},
-    string::StringSet,
 };
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
@@ -43,7 +44,7 @@ pub(crate) mod kind {
 pub(crate) struct Atom {
     pub words: Option<Rc<Words>>,
     pub number: Option<Rc<NumberSet>>,
-    pub string: Option<Rc<StringSet>>,
+    pub string: Option<Rc<Strings>>,
     pub array: Option<Rc<Array>>,
     pub object: Option<Rc<Object>>,
     /// The types that the schema names, or that its keywords describe.
@@ -83,6 +84,8 @@ pub(crate) struct Algebra {
     targets: Vec<TermId>,
     memos: expand::Memos,
     described: foldhash::HashMap<TermId, Option<u8>>,
+    /// Whether `propertyNames` has left out keys that it may allow. Shapes that look disjoint then need not be.
+    has_inexact_names: bool,
     /// The atom that holds every value.
     pub any: Atom,
     pub meter: Meter,
@@ -105,6 +108,7 @@ impl Algebra {
             targets: Vec::new(),
             memos: Default::default(),
             described: Default::default(),
+            has_inexact_names: false,
             any,
             meter: Meter::new(limits),
         }

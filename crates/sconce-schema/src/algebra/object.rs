@@ -1,7 +1,7 @@
 //! Sets of objects.
 
 use super::{
-    ANY, Algebra, Alternative, Atom, NEVER, Shape, TermId, Union,
+    ANY, Algebra, Alternative, Atom, NEVER, Shape, Strings, TermId, Union,
     expand::{Memo, Memos},
     kind,
 };
@@ -277,15 +277,12 @@ impl Shape for Object {
 
     fn with_names(algebra: &mut Algebra, names: TermId, negated: bool) -> Outcome<Union<Self>> {
         let names = if negated { algebra.not(names) } else { names };
-        let sets = algebra.expand::<StringSet>(names)?;
+        let sets = algebra.expand::<Strings>(names)?;
+        algebra.has_inexact_names |= sets.iter().any(|set| !set.shape.is_exact());
         if negated {
-            let witness = |names| Witness { names, except: Literals::default(), value: ANY };
-            return Ok(sets
-                .iter()
-                .map(|set| {
-                    Alternative::from(Self { witnesses: vec![witness((*set.shape).clone())], ..Self::default() })
-                })
-                .collect());
+            let witnesses = |names| vec![Witness { names, except: Literals::default(), value: ANY }];
+            let having = |names| Self { witnesses: witnesses(names), ..Self::default() }.into();
+            return Ok(sets.iter().filter_map(|set| set.shape.sure.clone()).map(having).collect());
         }
         let regions =
             algebra.separate(&sets)?.into_iter().map(|names| Region { names, value: ANY, asked: true }).collect();
@@ -305,24 +302,5 @@ impl Shape for Object {
                 .unwrap_or(shape);
         }
         Ok(Some(Self { choices: vec![Rc::new(Choice::new(union))], ..shape }))
-    }
-}
-
-impl Algebra {
-    /// Disjoint sets with the same union as `sets`.
-    pub fn separate(&mut self, sets: &Union<StringSet>) -> Outcome<Vec<StringSet>> {
-        let mut disjoint = Vec::new();
-        for (index, set) in sets.iter().enumerate() {
-            let mut parts = vec![(*set.shape).clone()];
-            for earlier in &sets[..index] {
-                parts = parts
-                    .iter()
-                    .map(|part| part.minus(&earlier.shape, &mut self.meter))
-                    .collect::<Outcome<Vec<_>>>()?
-                    .concat();
-            }
-            disjoint.extend(parts);
-        }
-        Ok(disjoint)
     }
 }

@@ -1,15 +1,11 @@
-//! `null`, booleans, numbers and strings as shapes.
+//! `null`, booleans and numbers as shapes.
 
 use super::{
     Algebra, Alternative, Atom, Shape, Union,
     expand::{Memo, Memos},
     kind,
 };
-use crate::{
-    error::Outcome,
-    number::NumberSet,
-    string::{Literals, StringSet},
-};
+use crate::{error::Outcome, number::NumberSet};
 use std::rc::Rc;
 
 /// A set of the words `null`, `true` and `false`, as bits in that order.
@@ -48,7 +44,7 @@ impl Shape for Words {
 }
 
 /// Replaces the alternatives for which `items` gives a list with one that `join` makes of them all.
-fn join<S, T>(union: &mut Union<S>, items: impl Fn(&S) -> Option<Vec<T>>, join: impl Fn(Vec<T>) -> S) {
+pub(super) fn join<S, T>(union: &mut Union<S>, items: impl Fn(&S) -> Option<Vec<T>>, join: impl Fn(Vec<T>) -> S) {
     let mut all = Vec::new();
     union.retain(|alternative| {
         let Some(list) = items(&alternative.shape) else { return true };
@@ -93,33 +89,5 @@ impl Shape for NumberSet {
 
     fn join_lists(union: &mut Union<Self>) {
         join(union, |set| Some(set.as_points()?.into_iter().cloned().collect()), Self::points);
-    }
-}
-
-impl Shape for StringSet {
-    const KIND: u8 = kind::STRING;
-
-    fn of(atom: &Atom) -> &Option<Rc<Self>> {
-        &atom.string
-    }
-
-    fn memo(memos: &mut Memos) -> &mut Memo<Self> {
-        &mut memos.strings
-    }
-
-    fn intersect(&self, other: &Self, algebra: &mut Algebra) -> Outcome<Option<Self>> {
-        StringSet::intersect(self, other, &mut algebra.meter)
-    }
-
-    fn negate(&self, algebra: &mut Algebra) -> Outcome<Vec<Self>> {
-        StringSet::negate(self, &mut algebra.meter)
-    }
-
-    fn join_lists(union: &mut Union<Self>) {
-        let entries = |set: &Self| match set {
-            Self::Listed(literals) => Some(literals.entries().to_vec()),
-            Self::Regular(_) => None,
-        };
-        join(union, entries, |all| Self::Listed(Literals::new(all)));
     }
 }

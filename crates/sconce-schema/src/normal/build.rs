@@ -6,7 +6,7 @@
 use super::{INFINITE, NOTHING, Node, NodeId, Schema, WORDS, string_size, text_size, unsatisfiable};
 use crate::{
     KeyOrder, Options,
-    algebra::{Algebra, Array, NEVER, Object, Shape, TermId, Words},
+    algebra::{Algebra, Array, NEVER, Object, Shape, Strings, TermId, Words},
     error::{Fault, Outcome},
     number::{NumberSet, NumberShape},
     string::StringSet,
@@ -89,7 +89,7 @@ impl Builder<'_> {
         let meant = narrow.then(|| self.algebra.meant(term));
         let mut node = Node {
             words: self.shapes::<Words>(term, meant)?.fold(0, |bits, words| bits | words.0),
-            strings: self.shapes::<StringSet>(term, meant)?.map(Rc::unwrap_or_clone).collect(),
+            strings: self.shapes::<Strings>(term, meant)?.filter_map(|strings| strings.sure.clone()).collect(),
             ..Node::default()
         };
         for set in self.shapes::<NumberSet>(term, meant)? {
@@ -176,7 +176,7 @@ impl Builder<'_> {
     }
 
     /// Follows required keys and items from an empty node to the one that makes it so.
-    fn blame(&self, mut id: NodeId) -> Box<Fault> {
+    fn blame(&mut self, mut id: NodeId) -> Box<Fault> {
         let mut path = HashSet::default();
         let is_culprit = |child: &NodeId| *child != NOTHING && self.sizes[*child as usize] == INFINITE;
         let cause = loop {
@@ -194,6 +194,9 @@ impl Builder<'_> {
                 None => break "the keywords here contradict each other",
             }
         };
-        unsatisfiable(cause).at(self.algebra.place(self.terms[id as usize]))
+        let term = self.terms[id as usize];
+        let is_undecided = self.algebra.expand::<Strings>(term).is_ok_and(|strings| !strings.is_empty());
+        let subset = "only strings outside the supported subset of a `format` could satisfy this; remove the `format`";
+        if is_undecided { Fault::unsupported(subset) } else { unsatisfiable(cause) }.at(self.algebra.place(term))
     }
 }

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     UNBOUNDED,
-    algebra::{ANY, Atom, TermId, Words, kind},
+    algebra::{ANY, Atom, Shape, Strings, TermId, Words, kind},
     error::{Fault, Outcome, Place},
     number::{Bound, Decimal, Form, Interval, NumberSet},
     string::{self, Language, StringSet},
@@ -171,17 +171,19 @@ impl<'a> Reader<'a> {
         Ok(language.map(StringSet::Regular))
     }
 
-    fn string(&mut self, keywords: &Keywords, format: Option<Language>) -> Outcome<Option<StringSet>> {
+    fn string(&mut self, keywords: &Keywords, format: Option<[Language; 2]>) -> Outcome<Option<Strings>> {
         let sized = Language::sized(self.count(keywords, MinLength, 0)?, self.count(keywords, MaxLength, UNBOUNDED)?);
-        let mut set = match keywords.get(Pattern) {
-            Some(value) => self.pattern(value.as_str().ok_or_else(|| expected("a pattern", value))?, value)?,
-            None => Some(StringSet::default()),
-        };
-        for other in [Some(format.unwrap_or_default()), sized] {
-            let both =
-                set.zip(other).map(|(set, other)| set.intersect(&StringSet::Regular(other), &mut self.algebra.meter));
-            set = both.transpose().map_err(|fault| fault.at(keywords.place))?.flatten();
+        let mut strings = sized.map(StringSet::Regular).map(Strings::from);
+        let pattern = keywords
+            .get(Pattern)
+            .map(|value| self.pattern(value.as_str().ok_or_else(|| expected("a pattern", value))?, value));
+        let format = format.map(|[sure, possible]| {
+            Some(Strings::between(Some(StringSet::Regular(sure)), StringSet::Regular(possible)))
+        });
+        for other in pattern.transpose()?.map(|set| set.map(Strings::from)).into_iter().chain(format) {
+            let both = strings.zip(other).map(|(strings, other)| strings.intersect(&other, self.algebra));
+            strings = both.transpose().map_err(|fault| fault.at(keywords.place))?.flatten();
         }
-        Ok(set)
+        Ok(strings)
     }
 }

@@ -83,7 +83,7 @@ impl Reader<'_> {
         let scalars = Atom {
             words: Words::some(words).map(Rc::new),
             number: (!numbers.is_empty()).then(|| Rc::new(NumberSet::points(numbers))),
-            string: (!strings.is_empty()).then(|| Rc::new(StringSet::Listed(Literals::new(strings)))),
+            string: (!strings.is_empty()).then(|| Rc::new(StringSet::Listed(Literals::new(strings)).into())),
             ..Atom::default()
         };
         Ok((Atom { meant: scalars.kinds(), ..scalars }, containers))

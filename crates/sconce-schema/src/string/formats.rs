@@ -1,4 +1,4 @@
-//! The formats of drafts 4 to 2020-12, as patterns. Where no automaton is exact, the pattern is a subset.
+//! The formats of drafts 4 to 2020-12, as patterns. Where no automaton is exact, a subset and a superset stand in.
 
 use super::{Language, pattern::compile};
 use crate::{Limits, options::Meter};
@@ -14,48 +14,68 @@ const INTERNATIONAL: &str = concat!(
 );
 const PRIVATE: &str = r"\u{E000}-\u{F8FF}\u{F0000}-\u{FFFFD}\u{100000}-\u{10FFFD}";
 
+const BEYOND_ASCII: &str = r"\u{80}-\u{10FFFF}";
+
+/// RFC 5322's `atext`, as the end of a class.
+const ATOM: &str = "A-Za-z0-9!#$%&'*+/=?^_`{|}~-";
+
 const POINTER: &str = "(/([^~/]|~[01])*)*";
 
-/// A format's name, and what makes its pattern.
-type Format = (&'static str, fn() -> String);
+/// A format's name, the pattern of the strings that surely have it, and that of all that may, if it is wider.
+type Format = (&'static str, fn() -> String, Option<fn() -> String>);
 
 const FORMATS: [Format; 19] = [
-    ("date", date),
-    ("time", time),
-    ("date-time", || format!("{}[Tt]{}", date(), time())),
-    ("duration", duration),
-    ("email", email),
-    ("idn-email", email),
-    ("hostname", hostname),
-    ("idn-hostname", hostname),
-    ("ipv4", ipv4),
-    ("ipv6", ipv6),
-    ("uri", || uri(false, "", "")),
-    ("uri-reference", || uri(true, "", "")),
-    ("iri", || uri(false, INTERNATIONAL, PRIVATE)),
-    ("iri-reference", || uri(true, INTERNATIONAL, PRIVATE)),
-    ("uri-template", uri_template),
-    ("uuid", || format!("{HEX}{{8}}(-{HEX}{{4}}){{3}}-{HEX}{{12}}")),
-    ("json-pointer", || POINTER.to_owned()),
-    ("relative-json-pointer", || format!("(0|[1-9][0-9]*)(#|{POINTER})")),
-    ("regex", regex),
+    ("date", date, None),
+    ("time", || time(false), Some(|| time(true))),
+    ("date-time", || format!("{}[Tt]{}", date(), time(false)), Some(|| format!("{}[Tt]{}", date(), time(true)))),
+    ("duration", duration, None),
+    ("email", email, Some(|| loose_email(""))),
+    ("idn-email", email, Some(|| loose_email(BEYOND_ASCII))),
+    ("hostname", hostname, Some(|| loose_hostname(""))),
+    ("idn-hostname", hostname, Some(|| loose_hostname(BEYOND_ASCII))),
+    ("ipv4", ipv4, None),
+    ("ipv6", ipv6, None),
+    ("uri", || uri(false, "", ""), None),
+    ("uri-reference", || uri(true, "", ""), None),
+    ("iri", || uri(false, INTERNATIONAL, PRIVATE), None),
+    ("iri-reference", || uri(true, INTERNATIONAL, PRIVATE), None),
+    ("uri-template", || uri_template(""), Some(|| uri_template("=,!@|"))),
+    ("uuid", || format!("{HEX}{{8}}(-{HEX}{{4}}){{3}}-{HEX}{{12}}"), None),
+    ("json-pointer", || POINTER.to_owned(), None),
+    ("relative-json-pointer", || relative_pointer(""), Some(|| relative_pointer("([+-][0-9]+)?"))),
+    ("regex", regex, Some(|| "[^]*".to_owned())),
 ];
 
-/// The language of a format, if it is a known one.
-pub(crate) fn format(name: &str) -> Option<Language> {
-    static LANGUAGES: [OnceLock<Language>; FORMATS.len()] = [const { OnceLock::new() }; FORMATS.len()];
+/// The strings that surely have a known format, and those that possibly do.
+pub(crate) fn format(name: &str) -> Option<[Language; 2]> {
+    static LANGUAGES: [OnceLock<[Language; 2]>; FORMATS.len()] = [const { OnceLock::new() }; FORMATS.len()];
     let index = FORMATS.iter().position(|format| format.0 == name)?;
     let build = || {
-        let meter = &mut Meter::new(Limits::default());
-        let language = compile(&format!("^({})$", FORMATS[index].1()), meter).ok().flatten()?;
+        let ((_, sure, wider), meter) = (FORMATS[index], &mut Meter::new(Limits::default()));
         let longest = match name.trim_start_matches("idn-") {
             "hostname" => 253,
             "email" => 254,
             _ => crate::UNBOUNDED,
         };
-        language.intersect(&Language::sized(0, longest)?, meter).ok().flatten()
+        let whole =
+            |pattern: fn() -> String, meter: &mut Meter| compile(&format!("^({})$", pattern()), meter).ok().flatten();
+        let sure = whole(sure, meter)?.intersect(&Language::sized(0, longest)?, meter).ok().flatten()?;
+        Some([sure.clone(), wider.map_or(Some(sure), |wider| whole(wider, meter))?])
     };
     Some(LANGUAGES[index].get_or_init(|| build().expect("every format's pattern compiles")).clone())
+}
+
+fn relative_pointer(adjustment: &str) -> String {
+    format!("(0|[1-9][0-9]*){adjustment}(#|{POINTER})")
+}
+
+fn loose_hostname(more: &str) -> String {
+    let label = format!("[A-Za-z0-9{more}]([A-Za-z0-9{more}-]*[A-Za-z0-9{more}])?");
+    format!(r"{label}(\.{label})*")
+}
+
+fn loose_email(more: &str) -> String {
+    format!(r#"([.{more}{ATOM}]+|"[ -~{more}]*")@({}|\[[!-~]+\])"#, loose_hostname(more))
 }
 
 fn date() -> String {
@@ -64,10 +84,11 @@ fn date() -> String {
     format!("([0-9]{{4}}-({days})|([0-9]{{2}}({by_four})|(00|{by_four})00)-02-29)")
 }
 
-/// A leap second is admitted only when it is written in UTC.
-fn time() -> String {
+/// Whether a leap second is one depends on the offset. Unless `is_loose`, it is admitted only in UTC.
+fn time(is_loose: bool) -> String {
     let (minute, fraction) = ("([01][0-9]|2[0-3]):[0-5][0-9]", r"(\.[0-9]+)?");
-    format!("({minute}:[0-5][0-9]{fraction}([Zz]|[+-]{minute})|23:59:60{fraction}([Zz]|[+-]00:00))")
+    let leap = if is_loose { format!("|{minute}:60{fraction}[+-]{minute}") } else { String::new() };
+    format!("({minute}:[0-5][0-9]{fraction}([Zz]|[+-]{minute})|23:59:60{fraction}([Zz]|[+-]00:00){leap})")
 }
 
 /// RFC 3339, appendix A: units come in order, and none between two that are present is skipped.
@@ -79,7 +100,7 @@ fn duration() -> String {
 
 /// RFC 5321's `Mailbox`, within the lengths that it gives.
 fn email() -> String {
-    let atom = "[A-Za-z0-9!#$%&'*+/=?^_`{|}~-]+";
+    let atom = format!("[{ATOM}]+");
     let quoted = r#""([ !#-\[\]-~]|\\[ -~]){1,31}""#;
     format!(r"((?=[^@]{{1,64}}@){atom}(\.{atom})*|{quoted})@({}|\[({}|IPv6:{})\])", hostname(), ipv4(), ipv6())
 }
@@ -128,11 +149,13 @@ fn uri(may_be_relative: bool, international: &str, private: &str) -> String {
 }
 
 /// RFC 6570, with the apostrophe that its erratum 6937 admits.
-fn uri_template() -> String {
+fn uri_template(reserved: &str) -> String {
     let encoded = format!("%{HEX}{HEX}");
     let char = format!("([A-Za-z0-9_]|{encoded})");
     let variable = format!(r"{char}(\.?{char})*(:[1-9][0-9]{{0,3}}|\*)?");
-    format!(r"([!#$&-;=?-\[\]_a-z~{INTERNATIONAL}{PRIVATE}]|{encoded}|\{{[+#./;?&]?{variable}(,{variable})*\}})*")
+    format!(
+        r"([!#$&-;=?-\[\]_a-z~{INTERNATIONAL}{PRIVATE}]|{encoded}|\{{[+#./;?&{reserved}]?{variable}(,{variable})*\}})*"
+    )
 }
 
 /// Groups have no name and nest three deep, a lookaround holds no group, a count is one number or an evidently rising pair, and a range stays within one of

@@ -4,7 +4,7 @@
 //! make it turn back.
 
 use super::{
-    Cursor, Leaf, Machine, Partial, Phase,
+    Cursor, Leaf, Machine, Phase,
     stack::{Container, Frame, Thread},
 };
 use crate::deeper;
@@ -248,7 +248,7 @@ impl Search<'_, '_> {
     fn finish_string(&mut self, cursor: &Cursor, rest: &str) -> Flow {
         let (mut bytes, mut partial) = (Vec::with_capacity(rest.len() + 1), cursor.scalar.partial);
         for c in rest.chars() {
-            self.machine.grammar.escapes.finish(std::mem::replace(&mut partial, Partial::default()), c, &mut bytes);
+            self.machine.grammar.escapes.finish(std::mem::take(&mut partial), c, &mut bytes);
         }
         bytes.push(b'"');
         self.write(cursor, &bytes)

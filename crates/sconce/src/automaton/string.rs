@@ -379,7 +379,9 @@ impl<'a> Machine<'a> {
         let (mut bytes, written) = (const { ByteSet::of(b"\\") }, scalar.partial.written());
         let mut add = |code| {
             bytes.insert(
-                char::from_u32(code).and_then(|c| c.encode_utf8(&mut [0; 4]).bytes().nth(written)).unwrap_or(b'\\'),
+                char::from_u32(code)
+                    .and_then(|c| c.encode_utf8(&mut [0; 4]).as_bytes().get(written).copied())
+                    .unwrap_or(b'\\'),
             )
         };
         scalar.among_keys.symbols(&self.stack.seen, &mut add);
