@@ -175,6 +175,16 @@ fn operations(vocabulary: &Vocabulary, out: &mut impl Write) -> Result<()> {
         let time = rayon::ThreadPoolBuilder::new().num_threads(threads).build()?.install(|| median(&mut batch));
         writeln!(out, "| 256 masks of one constraint, threads: {threads} | {time:.0} µs |")?;
     }
+    let invoice = json!({"invoice_number": "A-77", "supplier": "Northfield Paper Mill", "date": "2026-11-02", "currency": "USD",
+        "items": [{"description": "notebook, ruled", "quantity": 10, "unit_price": 3.25}]});
+    let tokens = vocabulary.encode(&invoice.to_string())?;
+    for budget in [usize::MAX, 1024, 256] {
+        let constraint = Constraint::json_schema(vocabulary, include_str!("../../grammars/invoice.schema.json"))?;
+        let pass = || Ok::<_, sconce::Error>(mean(&steps(&mut constraint.matcher_with_budget(budget)?, &tokens)));
+        let (cold, warm, name) =
+            (pass()?, pass()?, if budget == usize::MAX { "unbounded".into() } else { budget.to_string() });
+        writeln!(out, "| mean step of an invoice, cold / warm, budget {name} | {cold:.2} / {warm:.2} µs |")?;
+    }
     let mut sizes = Vec::new();
     for index in 1..=100_000 {
         steps(&mut Constraint::json_schema(vocabulary, &schema(index))?.matcher(), &document(index, 1)?);

@@ -111,6 +111,23 @@ fn masks_equal_the_oracles() {
 }
 
 #[test]
+fn masks_equal_the_oracles_in_long_numbers() {
+    let schemas = [
+        json!({"minimum": 0, "maximum": 1}),
+        json!({"exclusiveMinimum": -7.5, "maximum": 1e30, "multipleOf": 0.35}),
+        json!({"minimum": 1000, "multipleOf": 420, "not": {"multipleOf": 9}}),
+        json!({"exclusiveMinimum": 1e-40, "exclusiveMaximum": 2e-38}),
+        json!({"minimum": 1e40, "not": {"multipleOf": 1}}),
+    ];
+    let case = |schema| json!({"name": "n", "schema": {"type": "number", "allOf": [schema]}}).to_string() + "\n";
+    let (tokenizer, cases) = (awkward_tokenizer(), schemas.map(case).concat());
+    for language in ["exact", "default"] {
+        let arguments = format!("walk - --oracle --validate --walks 30 --max-tokens 60 --language {language}");
+        assert_eq!(documents(&bench(&arguments, Some(tokenizer.path()), &cases)), 150);
+    }
+}
+
+#[test]
 fn walks_end_in_valid_documents_under_any_budget() {
     let (tokenizer, cases) = (smollm2(), random_cases(500, 2));
     for (language, budget) in LANGUAGES.into_iter().flat_map(|language| [(language, 8), (language, 60)]) {

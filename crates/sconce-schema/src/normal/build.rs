@@ -3,13 +3,12 @@
 //! Emptiness is a least fixed point: every node starts with an infinite size, and keeps it unless one of its shapes can
 //! be written from smaller values.
 
-use super::{INFINITE, NOTHING, Node, NodeId, Schema, WORDS, string_size, text_size, unsatisfiable};
+use super::{INFINITE, NOTHING, Node, NodeId, Schema, WORDS, reserve::Reserve, string_size, unsatisfiable};
 use crate::{
     KeyOrder, Options,
     algebra::{Algebra, Array, NEVER, Object, Shape, Strings, TermId, Words},
     error::{Fault, Outcome},
     number::{NumberSet, NumberShape},
-    string::StringSet,
 };
 use foldhash::{HashMap, HashSet};
 use std::{rc::Rc, sync::Arc};
@@ -144,35 +143,7 @@ impl Builder<'_> {
 
     fn finish(self, root: NodeId) -> Schema {
         let (mut nodes, sizes) = (self.nodes, self.sizes);
-        let (mut level_size, mut most_distinct) = (5, None);
-        for node in &mut nodes {
-            node.arrays.retain_mut(|shape| shape.measure(&sizes) != INFINITE);
-            node.objects.retain(|shape| shape.measure(&sizes) != INFINITE);
-            let longest = |set: &StringSet| match set {
-                StringSet::Listed(literals) => literals.iter().map(text_size).max().unwrap_or(0),
-                StringSet::Regular(language) => language.size() + 12,
-            };
-            let scalars =
-                node.strings.iter().map(longest).chain(node.numbers.iter().map(|shape| shape.longest_completion()));
-            let arrays = node.arrays.iter_mut().map(|shape| shape.prune(&sizes));
-            level_size = scalars
-                .chain(arrays)
-                .chain(node.objects.iter_mut().map(|shape| shape.prune(&sizes)))
-                .fold(level_size, u64::max);
-            let compared = node
-                .arrays
-                .iter()
-                .filter(|shape| shape.compares_items())
-                .map(|shape| shape.min.max(shape.tallies.len() as u32));
-            let invented = node
-                .objects
-                .iter()
-                .filter(|shape| !shape.regions.is_empty() && (shape.min > 0 || !shape.witnesses.is_empty()));
-            most_distinct = most_distinct.max(compared.chain(invented.map(|_| 0)).max());
-        }
-        // Values that must all differ cannot all be the short one.
-        let level_size = level_size.saturating_mul(most_distinct.map_or(1, |count| 2 + u64::from(count)));
-        Schema { nodes, sizes, root, level_size, needs_fresh: most_distinct.is_some(), notes: Vec::new() }
+        Schema { reserve: Reserve::prune(&mut nodes, &sizes), nodes, sizes, root, notes: Vec::new() }
     }
 
     /// Follows required keys and items from an empty node to the one that makes it so.

@@ -9,6 +9,7 @@ mod distinct;
 mod lower_array;
 mod lower_object;
 mod object;
+mod reserve;
 
 pub use array::ArrayShape;
 pub use object::{Entry, Marks, ObjectShape};
@@ -67,8 +68,7 @@ pub struct Schema {
     nodes: Vec<Node>,
     sizes: Vec<u64>,
     root: NodeId,
-    level_size: u64,
-    needs_fresh: bool,
+    reserve: reserve::Reserve,
     notes: Vec<Note>,
 }
 
@@ -106,16 +106,6 @@ impl Schema {
     /// For each node, about how many bytes a short value takes.
     pub fn sizes(&self) -> &[u64] {
         &self.sizes
-    }
-
-    /// Bytes that are enough to finish any one open value, once the values inside it are finished.
-    pub fn level_size(&self) -> u64 {
-        self.level_size
-    }
-
-    /// Whether finishing a document can call for a key or an item that is unlike those already written.
-    pub fn needs_fresh(&self) -> bool {
-        self.needs_fresh
     }
 
     /// The keywords and formats that were not recognised, if [`Options::notes`] asked for them.

@@ -31,7 +31,7 @@ impl Decimal {
     pub const ZERO: Self = Self { digits: IBig::ZERO, exponent: 0 };
 
     pub fn new(digits: impl Into<IBig>, mut exponent: i64) -> Self {
-        let mut digits: IBig = digits.into();
+        let digits: IBig = digits.into();
         if digits.is_zero() {
             return Self::ZERO;
         }
@@ -41,10 +41,9 @@ impl Decimal {
             }
             return Self { digits: small.into(), exponent };
         }
-        while &digits % 10i8 == 0 {
-            (digits, exponent) = (digits / 10u8, exponent + 1);
-        }
-        Self { digits, exponent }
+        let (sign, mut size) = digits.into_parts();
+        let zeros = size.remove(&UBig::from(10u8)).unwrap_or(0);
+        Self { digits: IBig::from_parts(sign, size), exponent: exponent + zeros as i64 }
     }
 
     pub fn ten_to(exponent: i64) -> Self {

@@ -129,9 +129,12 @@ impl NumberSet {
         }
         let order = |bound: &Option<Bound>| bound.as_ref().map_or(0, |bound| bound.value.order());
         let finest = self.step.as_ref().map_or(i64::MIN, Decimal::exponent);
-        // Count in ones, unless the numbers are too large or too small for that to give short ones.
-        let coarsest = if order(&interval.low) > 20 { order(&interval.low) } else { order(&interval.high).min(0) };
-        let coarsest = coarsest.max(finest);
+        // Count in ones, unless the numbers are too large or too small for that to give short ones. No unit need be
+        // wider than the interval.
+        let width =
+            interval.low.as_ref().zip(interval.high.as_ref()).map(|(low, high)| high.value.plus(&low.value.negated()));
+        let natural = if order(&interval.low) > 20 { order(&interval.low) } else { 0 };
+        let coarsest = width.map_or(natural, |width| natural.min(width.order())).max(finest);
         Box::new((finest..=coarsest).rev().flat_map(move |place| {
             let unit = Decimal::ten_to(place);
             let grid = self.step.as_ref().map_or(unit.clone(), |step| step.lcm(&unit));

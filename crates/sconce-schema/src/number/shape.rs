@@ -201,7 +201,10 @@ impl NumberShape {
             return false;
         }
         if numeral.section.is_in_exponent() {
-            return self.free || self.exponents(&numeral).any(|(_, sizes)| *sizes.end() == HUGE);
+            return self.free
+                || self
+                    .exponents(&numeral)
+                    .any(|(sign, sizes)| sign == numeral.exponent_negative && *sizes.end() == HUGE);
         }
         let side = &self.sides[usize::from(numeral.negative)];
         // A cell that lies within the set, and whose smallest part is still a step wide, has a member in every part.

@@ -24,7 +24,7 @@ impl Machine<'_> {
         hasher.finish()
     }
 
-    /// Equal for states that treat the next `reach` characters alike, whitespace aside.
+    /// Equal for states that treat the next `reach` characters alike and have the same completion, whitespace aside.
     #[inline]
     pub fn signature(&self, cursor: &Cursor, reach: u32) -> u64 {
         let (mut hasher, scalar) = (self.grammar.hasher.build_hasher(), &cursor.scalar);
@@ -39,7 +39,9 @@ impl Machine<'_> {
             for leaf in self.stack.leaves.slice(scalar.leaves) {
                 leaf.hash(&mut hasher);
                 match self.language(cursor, leaf) {
-                    Some((language, _)) => language.room_within(scalar.chars, reach).hash(&mut hasher),
+                    Some((language, _)) => {
+                        (language.room(scalar.chars).0, language.room_within(scalar.chars, reach).1).hash(&mut hasher)
+                    }
                     None if cursor.phase == Phase::String => scalar.chars.hash(&mut hasher),
                     None => {}
                 }

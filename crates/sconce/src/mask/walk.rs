@@ -264,16 +264,14 @@ impl<'w, 'a> Walk<'w, 'a> {
                 self.machine.stack.leaves.slice(cursor.scalar.leaves).iter().copied().filter(is_there).collect();
             closed.scalar.leaves = self.machine.stack.leaves.extend(&leaves);
         }
-        let (first, before) = (self.ops.len(), self.has_stand_in);
+        let before = self.has_stand_in;
         if interior.is_none_or(|interior| !interior.accepted.is_empty()) && self.machine.end_unknown_string(&mut closed)
         {
             self.has_stand_in |= cursor.scalar.is_kept;
             self.outside(part.any_tail, &closed);
             self.has_stand_in = before;
+            self.ops.extend(interior.filter(|interior| !interior.rejected.is_empty()).cloned().map(Op::Reject));
         }
-        let is_needed = |interior: &&Arc<Interior>| !interior.rejected.is_empty() && self.ops.len() > first;
-        let rejected = interior.filter(is_needed).cloned();
-        self.ops.extend(rejected.map(Op::Reject));
         self.closes(part.pairs, cursor, Scope::All);
     }
 
@@ -390,7 +388,7 @@ impl<'w, 'a> Walk<'w, 'a> {
                 let spare = if cursor.scalar.is_free && !cursor.scalar.is_kept {
                     0
                 } else {
-                    self.machine.grammar.schema.level_size()
+                    self.budget.map_or(0, |_| self.machine.grammar.schema.reserve(cursor.frame.depth as usize + 1))
                 };
                 if fits && self.fits(cursor, spare) {
                     self.set(Span { start: node.own().end, end: node.tokens.end });

@@ -11,7 +11,7 @@ use crate::{
     mask::{self, Allowance, Walk},
 };
 use quick_cache::sync::Cache;
-use std::sync::OnceLock;
+use std::{cell::Cell, sync::OnceLock};
 
 /// How many states' costs a constraint remembers.
 const CACHED_COSTS: usize = 1 << 14;
@@ -19,17 +19,36 @@ const CACHED_COSTS: usize = 1 << 14;
 /// To tell a user how many tokens are needed, a document is written out up to this many.
 const REPORTED_TOKENS: usize = 10_000;
 
-/// By a state's signature: the number of tokens in its completion, and the first of them.
+/// What a constraint has learnt about the states that it met under a tight budget, by their signature.
 #[derive(Default)]
-pub(crate) struct Costs(OnceLock<Cache<u64, (u32, Option<Token>)>>);
+pub(crate) struct Costs(OnceLock<Caches>);
+
+struct Caches {
+    /// The number of tokens in the state's completion, and the first of them.
+    completions: Cache<u64, (u32, Option<Token>)>,
+    /// With this many tokens left after the next one, the budget takes nothing from the state's mask.
+    peaks: Cache<u64, u64>,
+}
+
+impl Costs {
+    fn caches(&self) -> &Caches {
+        self.0.get_or_init(|| Caches { completions: Cache::new(CACHED_COSTS), peaks: Cache::new(CACHED_COSTS) })
+    }
+}
 
 struct Purse<'a> {
     compiled: &'a Compiled,
     /// The tokens that a completion may take.
     tokens: usize,
+    /// The most that has been asked of it.
+    peak: Cell<u64>,
 }
 
-impl Purse<'_> {
+impl<'a> Purse<'a> {
+    fn new(compiled: &'a Compiled, tokens: usize) -> Self {
+        Self { compiled, tokens, peak: Cell::new(0) }
+    }
+
     /// The state's completion, unless it has more bytes than the tokens could hold.
     fn completion(&self, machine: &mut Machine, cursor: &Cursor) -> Option<Vec<Token>> {
         let vocabulary = &self.compiled.vocabulary;
@@ -38,22 +57,23 @@ impl Purse<'_> {
         )
     }
 
-    /// The first token of the state's completion, if that fits with `spare` tokens left over.
-    fn first(&self, machine: &mut Machine, cursor: &Cursor, spare: u64) -> Option<Option<Token>> {
-        let (costs, signature) =
-            (self.compiled.costs.0.get_or_init(|| Cache::new(CACHED_COSTS)), machine.signature(cursor, u32::MAX / 4));
-        let (count, first) = costs.get(&signature).or_else(|| {
-            let tokens = self.completion(machine, cursor)?;
-            costs.insert(signature, (tokens.len() as u32, tokens.first().copied()));
-            Some((tokens.len() as u32, tokens.first().copied()))
-        })?;
-        (u64::from(count).saturating_add(spare) <= self.tokens as u64).then_some(first)
+    fn cost(&self, machine: &mut Machine, cursor: &Cursor) -> Option<(u32, Option<Token>)> {
+        let (known, reach) = (&self.compiled.costs.caches().completions, self.compiled.vocabulary.tables().reach());
+        let signature = machine.signature(cursor, reach);
+        known.get(&signature).or_else(|| {
+            let cost = self.completion(machine, cursor).map(|tokens| (tokens.len() as u32, tokens.first().copied()))?;
+            known.insert(signature, cost);
+            Some(cost)
+        })
     }
 }
 
 impl Allowance for Purse<'_> {
     fn covers(&self, machine: &mut Machine, cursor: &Cursor, spare: u64) -> bool {
-        spare <= self.tokens as u64 && self.first(machine, cursor, spare).is_some()
+        let cost = (spare <= self.tokens as u64).then(|| self.cost(machine, cursor)).flatten();
+        let needed = cost.map_or(u64::MAX, |cost| spare + u64::from(cost.0));
+        self.peak.set(self.peak.get().max(needed));
+        needed <= self.tokens as u64
     }
 }
 
@@ -74,7 +94,7 @@ impl Matcher {
     /// `None` if that would take more than `most`.
     pub fn completion(&mut self, most: usize) -> Option<Vec<Token>> {
         let constraint = self.constraint.clone();
-        let purse = Purse { compiled: &constraint.0, tokens: most };
+        let purse = Purse::new(&constraint.0, most);
         let planned = Some(self.plans.slice(self.state.plan).to_vec()).filter(|plan| !plan.is_empty());
         let tokens = planned.or_else(|| self.probe(|machine, cursor| purse.completion(machine, &cursor)));
         tokens.filter(|tokens| tokens.len() <= most)
@@ -91,9 +111,9 @@ impl Matcher {
     pub(super) fn is_budget_tight(&self) -> bool {
         self.tokens_left().is_some_and(|left| {
             let Compiled { grammar, vocabulary, .. } = &*self.constraint.0;
-            let levels = u64::from(self.state.cursor.frame.depth) + 1 + vocabulary.tables().most_opened as u64;
+            let levels = self.state.cursor.frame.depth as usize + 1 + vocabulary.tables().most_opened;
             let escaped = if grammar.escapes.affects_common_text() { 12 } else { 1 };
-            left as u64 <= grammar.schema.level_size().saturating_mul(levels * escaped)
+            left as u64 <= grammar.schema.reserve(levels).saturating_mul(escaped)
         })
     }
 
@@ -103,19 +123,23 @@ impl Matcher {
             return Some(token);
         }
         let (compiled, tokens) = (&*self.constraint.0, self.tokens_left()?);
-        Purse { compiled, tokens }.first(
-            &mut Machine { grammar: &compiled.grammar, stack: &mut self.stack },
-            &self.state.cursor,
-            0,
-        )?
+        let machine = &mut Machine { grammar: &compiled.grammar, stack: &mut self.stack };
+        Purse::new(compiled, tokens).cost(machine, &self.state.cursor).filter(|cost| cost.0 as usize <= tokens)?.1
     }
 
     pub(super) fn fill_within_budget(&mut self, mask: &mut [u32]) {
         let Some(tokens) = self.tokens_left().and_then(|left| left.checked_sub(1)) else { return mask.fill(0) };
-        let compiled = &*self.constraint.0;
-        let (tables, mut machine) =
-            (compiled.vocabulary.tables(), Machine { grammar: &compiled.grammar, stack: &mut self.stack });
-        Walk::run(&mut machine, tables, &self.state.cursor, Some(&Purse { compiled, tokens }), &mut self.ops);
+        let signature = self.signature();
+        let (compiled, tables) = (&*self.constraint.0, self.constraint.vocabulary().tables());
+        let (peaks, purse) = (&compiled.costs.caches().peaks, Purse::new(compiled, tokens));
+        if peaks.get(&signature).is_some_and(|peak| peak <= tokens as u64) {
+            return self.fill_ordinary(mask);
+        }
+        let machine = &mut Machine { grammar: &compiled.grammar, stack: &mut self.stack };
+        Walk::run(machine, tables, &self.state.cursor, Some(&purse), &mut self.ops);
+        if purse.peak.get() <= tokens as u64 {
+            peaks.insert(signature, purse.peak.get());
+        }
         mask::apply(&self.ops, tables, mask);
         self.ops.clear();
         mask::set(mask, self.next_on_plan().as_slice());
@@ -125,14 +149,14 @@ impl Matcher {
     pub(super) fn keep_within_budget(&mut self, next: &mut State) -> Option<()> {
         let (compiled, tokens) = (&*self.constraint.0, self.tokens_left()?.checked_sub(1)?);
         let mut machine = Machine { grammar: &compiled.grammar, stack: &mut self.stack };
-        if (Purse { compiled, tokens }).covers(&mut machine, &next.cursor, 0) {
+        if Purse::new(compiled, tokens).covers(&mut machine, &next.cursor, 0) {
             next.plan.start = next.plan.end;
             return Some(());
         }
         if next.plan.is_empty() {
             // Completing the earlier state writes over the text that the token added, so the token is fed again.
             machine.stack.cut(self.state.height);
-            let purse = Purse { compiled, tokens: tokens + 1 };
+            let purse = Purse::new(compiled, tokens + 1);
             let own = purse.completion(&mut machine, &self.state.cursor)?;
             next.plan = self.plans.extend(Some(&own).filter(|own| own.first() == Some(&next.token))?);
             next.cursor = self.state.cursor;

@@ -110,12 +110,21 @@ impl Matcher {
         }
     }
 
+    /// Equal for states that have the same mask.
+    #[inline]
+    fn signature(&mut self) -> u64 {
+        let (cursor, reach) = (&self.state.cursor, self.vocabulary().tables().reach());
+        Machine { grammar: &self.constraint.0.grammar, stack: &mut self.stack }
+            .signature(cursor, reach)
+            .wrapping_add(cursor.gap.into())
+    }
+
     #[inline]
     fn fill_ordinary(&mut self, mask: &mut [u32]) {
+        let signature = self.signature();
         let (compiled, cursor) = (&*self.constraint.0, &self.state.cursor);
         let (tables, mut machine) =
             (compiled.vocabulary.tables(), Machine { grammar: &compiled.grammar, stack: &mut self.stack });
-        let signature = machine.signature(cursor, tables.reach()).wrapping_add(cursor.gap.into());
         let recipe = self.recipe.take_if(|recipe| recipe.0 == signature).unwrap_or_else(|| {
             let ops = compiled.recipes.get_or(signature, || {
                 Walk::run(&mut machine, tables, cursor, None, &mut self.ops);
