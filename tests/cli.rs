@@ -105,7 +105,7 @@ fn check_judges_a_text_and_lists_what_it_does_not_enforce() {
     let check = |text| sconce(&["check", "--schema", PERSON, "--text", "-"], text);
     assert_eq!(check("\u{feff}{\"age\": 3,\r\n \"name\": \"é\"}\r\n").out, "ok\n");
     assert_fails(&check(r#"{"age": "3"}"#), 1, &["byte 8", "0-9"]);
-    assert_fails(&check(r#"{"age": 3"#), 1, &["ends too early"]);
+    assert_fails(&check(r#"{"age": 3"#), 1, &["as it ends"]);
     let run = sconce(&["check", "--schema", r#"{"format": "colour", "maxlength": 3}"#], "");
     assert!(run.status == 0 && run.err.contains("#/format") && run.err.contains("`maxlength`"), "{}", run.err);
 }

@@ -60,7 +60,11 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Failure> {
         // A file's last line break is no part of the document.
         let text = whole.trim_end_matches([' ', '\t', '\r', '\n']);
         checker.check(text.as_bytes()).map_err(|mismatch| {
-            let fault = if mismatch.offset == text.len() { "ends too early" } else { "is not valid" };
+            let fault = if mismatch.offset == text.len() {
+                "is not a valid document as it ends"
+            } else {
+                "cannot become valid"
+            };
             let message =
                 format!("the text {fault} at byte {}: expected {}", mismatch.offset, describe(&mismatch.expected));
             Failure::running(message).pointing(name, text, mismatch.offset..mismatch.offset + 1)

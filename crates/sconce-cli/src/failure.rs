@@ -8,8 +8,8 @@ use std::{
     process::ExitCode,
 };
 
-/// A longer line, as in a minified schema, is not worth showing.
-const SHOWN_LINE: usize = 240;
+/// Longer lines, as in a minified schema, are not worth showing.
+const SHOWN_BYTES: usize = 400;
 
 pub struct Failure {
     status: u8,
@@ -34,7 +34,8 @@ impl Failure {
     pub fn pointing(mut self, name: &str, text: &str, span: Range<usize>) -> Self {
         let (before, after) = text.split_at(text.floor_char_boundary(span.start));
         let start = before.rsplit('\n').next().unwrap_or_default();
-        if start.len() + after.lines().next().map_or(0, str::len) > SHOWN_LINE {
+        let around = before.rsplit('\n').take(2).chain(after.lines().take(2));
+        if around.map(str::len).sum::<usize>() > SHOWN_BYTES {
             let (line, column) = (before.matches('\n').count() + 1, start.chars().count() + 1);
             self.message += &format!("\n  in {name}:{line}:{column}");
             return self;
@@ -46,7 +47,7 @@ impl Failure {
         let theme = if has_colour { GraphicalTheme::unicode() } else { GraphicalTheme::unicode_nocolor() };
         let mut snippet = String::new();
         GraphicalReportHandler::new_themed(theme)
-            .with_context_lines(0)
+            .with_context_lines(1)
             .render_report(&mut snippet, report.as_ref())
             .ok();
         // The first line is the report's own heading, which is empty.

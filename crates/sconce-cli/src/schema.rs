@@ -44,7 +44,8 @@ fn set_limit(limits: &mut Limits, name: &str, value: usize) -> Option<()> {
 fn limit(text: &str) -> Result<(String, usize), &'static str> {
     let (name, value) =
         text.split_once('=').and_then(|(name, value)| Some((name, value.parse().ok()?))).ok_or("expected NAME=N")?;
-    set_limit(&mut Limits::default(), name, value).ok_or("no limit has this name")?;
+    set_limit(&mut Limits::default(), name, value)
+        .ok_or("the limits are schema_bytes, nesting, number_digits, automaton_states and work")?;
     Ok((name.to_owned(), value))
 }
 
@@ -80,8 +81,8 @@ impl Arguments {
         let (mut options, given) =
             (Options::from(language), self.choice.schema.as_deref().unwrap_or(r#"{"type": "object"}"#));
         self.limit.iter().for_each(|(name, value)| _ = set_limit(&mut options.limits, name, *value));
-        let is_inline =
-            (given.trim_start().starts_with('{') || ["true", "false"].contains(&given)) && !Path::new(given).is_file();
+        let is_inline = (given.trim_start().starts_with(['{', '[']) || ["true", "false"].contains(&given))
+            && !Path::new(given).is_file();
         let (name, file) = if is_inline { ("--schema", None) } else { (given, std::path::absolute(given).ok()) };
         let text =
             if is_inline { given.to_owned() } else { read_text(File::open(given), name, options.limits.schema_bytes)? };

@@ -73,7 +73,8 @@ impl Meter {
     pub fn spend(&mut self, steps: usize) -> Outcome<()> {
         self.spent = self.spent.saturating_add(steps as u64);
         if self.spent > self.limits.work {
-            let advice = "make the branches of `oneOf` differ in a required `const`, or simplify the patterns";
+            let advice =
+                "let fewer branches or patterns overlap, for instance by giving each branch a required `const`";
             return Err(Fault::limit("work", format!("this takes more than {} steps; {advice}", self.limits.work)));
         }
         Ok(())

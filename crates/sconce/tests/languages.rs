@@ -57,6 +57,14 @@ fn exact_takes_every_spelling() {
                 r#"{"oneOf": [{"propertyNames": {"format": "hostname"}}, {"required": ["xn--4gbwdl"]}]}"#,
                 r#"{"a":1} | {"xn--4gbwdl":1}"#,
             ),
+            (
+                r#"{"uniqueItems": true}"#,
+                "[1e99999999999999999,1e99999999999999998] | [1e99999999999999999,10e99999999999999998]",
+            ),
+            (
+                r#"{"uniqueItems": true, "minItems": 2, "items": {"enum": [1, 2]}, "contains": {"const": 1}}"#,
+                "[2,1] | [1] [2,2]",
+            ),
             (r#"{"not": {"uniqueItems": true}}"#, "[1,2,1] | [] [1,2] 3"),
             (r#"{"pattern": "^(?!^[-+.]*$)[+-]?0*\\d*\\.?\\d*$"}"#, r#""-1.5" "007" | "" "+." "1.2.3""#),
             (r#"{"pattern": "\\bé|^.$|[\\w-.]{9}"}"#, r#""aé" "😀" "a-b.c_d-e" | "éé" "\n" "\u2028""#),
@@ -88,6 +96,11 @@ fn default_takes_what_the_author_meant() {
             (r#"{"anyOf": [{}, {"type": "null"}]}"#, r#"null 1 "a" [] | 01"#),
             (r#"{"anyOf": [{"enum": ["a"]}, {"required": ["k"]}]}"#, r#""a" {"k":1} | "b" 1"#),
             (r#"{"if": {"minimum": 5}, "then": {"multipleOf": 2}}"#, "3 6 | 7"),
+            (
+                r#"{"allOf": [{"if": {"properties": {"k": {"const": 1}}}, "then": {"required": ["n"]}}],
+                    "properties": {"r": {}, "k": {}, "n": {}}, "required": ["r", "k"]}"#,
+                r#"{"r":0,"k":1,"n":0} {"r":0,"k":2} | {"k":1,"r":0,"n":0}"#,
+            ),
             // Narrowing changes no logic, and empties nothing.
             (r#"{"type": "object", "not": {"properties": {"a": {"type": "null"}}}}"#, r#"{"a":1} | {} {"a":null}"#),
             (r#"{"type": "integer", "format": "int8", "minimum": 300}"#, "300 | 299"),

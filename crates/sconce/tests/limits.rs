@@ -23,6 +23,13 @@ fn a_refusal_has_a_kind_and_a_place() {
             "/$ref",
             r#""file:///etc/hosts""#,
         ),
+        (
+            r#"{"type": "array", "minItems": 1, "items": {"enum": [1], "minimum": 2}}"#,
+            Kind::Unsatisfiable,
+            "/items",
+            r#"{"enum": [1], "minimum": 2}"#,
+        ),
+        (r#"{"minLength": 5000000000}"#, Kind::Unsupported, "/minLength", "5000000000"),
         (r#"{"maximum": 1e999999999}"#, Kind::Limit("number_digits"), "/maximum", "1e999999999"),
         (
             r#"{"pattern": "((a{999}){999}){999}"}"#,
@@ -54,6 +61,20 @@ fn a_schema_without_values_is_unsatisfiable() {
 
 fn members(count: usize, member: impl Fn(usize) -> (String, Value)) -> Value {
     Map::from_iter((0..count).map(member)).into()
+}
+
+#[test]
+fn independent_parts_are_not_multiplied_out() {
+    let condition = |i| json!({"if": {"required": [format!("k{i}")]}, "then": {"properties": {format!("v{i}"): {}}}});
+    let (keys, conditions) = (members(40, |i| (format!("k{i}"), json!({}))), Vec::from_iter((0..40).map(condition)));
+    let closed = json!({"properties": keys, "allOf": conditions, "unevaluatedProperties": false});
+    let constants = json!({"oneOf": Vec::from_iter((0..20_000).map(|i| json!({"const": format!("c{i}")})))});
+    for (schema, valid, invalid) in
+        [(closed, r#"{"v7":0,"k7":0}"#, r#"{"v7":0,"k8":0}"#), (constants, r#""c7""#, r#""c""#)]
+    {
+        let checker = Checker::json_schema(&schema.to_string(), Language::Exact).unwrap();
+        assert!(checker.check(valid.as_bytes()).is_ok() && checker.check(invalid.as_bytes()).is_err());
+    }
 }
 
 #[test]

@@ -163,8 +163,15 @@ fn a_budget_is_refused_if_too_small_and_changes_nothing_while_ample() {
     }
     [256, 260, 257, 34, 261, 261].into_iter().for_each(|token| tight.accept(token).unwrap());
     assert_eq!((tight.accept(261), allowed(&mut tight)), (Err(Refusal::OverBudget(261)), vec![259]));
-    let endless = self::constraint(r#"{"type": "string", "minLength": 1000000000}"#, Language::Default);
-    assert!(matches!(endless.matcher_with_budget(4096), Err(Error::BudgetTooSmall { needed: None, .. })));
+    for endless in [
+        r#"{"type": "string", "minLength": 1000000000}"#,
+        r#"{"type": "object", "minProperties": 1000000000}"#,
+        r#"{"type": "array", "uniqueItems": true, "minItems": 1000000, "items": {"type": "integer"}}"#,
+        r#"{"type": "array", "contains": {"const": 1}, "minContains": 50000}"#,
+    ] {
+        let refusal = self::constraint(endless, Language::Default).matcher_with_budget(4096);
+        assert!(matches!(refusal, Err(Error::BudgetTooSmall { needed: None, .. })), "{endless}");
+    }
 }
 
 #[test]

@@ -74,6 +74,11 @@ pub(crate) trait Shape: Sized + Eq + Hash {
         Ok(None)
     }
 
+    /// How many values there are, if the shape is a plain list of them.
+    fn list_length(&self) -> Option<usize> {
+        None
+    }
+
     /// Joins the alternatives that are lists of values.
     fn join_lists(_union: &mut Union<Self>) {}
 }
@@ -130,40 +135,36 @@ impl Algebra {
         Ok(union)
     }
 
-    /// Atoms go first, since what they fix often shows that the branches of a `oneOf` are disjoint.
+    /// Atoms go first, since what they fix often shows that the branches of a `oneOf` are disjoint, and so that
+    /// the keys they declare have one order in every branch.
     fn conjunction<S: Shape>(&mut self, operands: &[TermId]) -> Outcome<Union<S>> {
-        let mut operands: Vec<_> = self.conjuncts(operands)?.into_iter().enumerate().collect();
-        let term = |id: TermId| &self.terms[id as usize];
-        let declares =
-            |id| matches!(term(id), Term::Atom(atom) if atom.object.as_ref().is_some_and(|object| object.declares));
-        let declaring = operands.iter().position(|&(_, id)| declares(id)).unwrap_or(0);
-        operands.sort_by_key(|&(_, id)| match term(id) {
+        let mut operands = self.conjuncts(operands)?;
+        operands.sort_by_key(|&id| match self.terms[id as usize] {
             Term::Atom(_) => 0,
             Term::Not(_) => 2,
             _ => 1,
         });
         let mut union = self.expand(ANY)?;
-        for (written, operand) in operands {
+        for operand in operands {
             if union.is_empty() {
                 break;
             }
-            let leads = written < declaring;
             union = match self.terms[operand as usize].clone() {
                 Term::Not(inner) => self.minus(union, inner),
-                Term::OneOf(branches) => self.exactly_one(&union, &branches, leads),
-                _ => self.expand(operand).and_then(|other| self.product(&union, other, leads)),
+                Term::OneOf(branches) => self.exactly_one(&union, &branches),
+                _ => self.expand(operand).and_then(|other| self.product(&union, other)),
             }
             .map_err(|fault| fault.at(self.place(operand)))?;
         }
         Ok(union)
     }
 
-    fn exactly_one<S: Shape>(&mut self, context: &Union<S>, branches: &[TermId], leads: bool) -> Outcome<Union<S>> {
+    fn exactly_one<S: Shape>(&mut self, context: &Union<S>, branches: &[TermId]) -> Outcome<Union<S>> {
         // Beside other unions, work the branches out once on their own, so that they can stay a factor.
         if context.len() > 1 {
             let any = self.expand(ANY)?;
-            let alone = self.exactly_one(&any, branches, leads)?;
-            return self.product(context, alone, leads);
+            let alone = self.exactly_one(&any, branches)?;
+            return self.product(context, alone);
         }
         let mut present = Vec::new();
         for &branch in branches {
@@ -172,9 +173,19 @@ impl Algebra {
                     .filter(|(_, shapes)| !shapes.is_empty() || self.has_inexact_names),
             );
         }
+        // Lists that lose no value by being joined are disjoint, so a long `oneOf` of constants needs no pairs.
+        let length = |union: &[Alternative<S>]| {
+            union.iter().map(|alternative| alternative.shape.list_length()).sum::<Option<usize>>()
+        };
+        if let Some(total) = present.iter().map(|(_, shapes)| length(shapes)).sum::<Option<usize>>() {
+            let joined = tidy(present.iter().flat_map(|(_, shapes)| shapes.iter().cloned()).collect());
+            if length(&joined) == Some(total) {
+                return self.product(context, joined);
+            }
+        }
         let mut union = Union::new();
         for (index, (_, shapes)) in present.iter().enumerate() {
-            let mut only = self.product(context, shapes.clone(), leads)?;
+            let mut only = self.product(context, shapes.clone())?;
             for (other, _) in present[..index].iter().chain(&present[index + 1..]) {
                 only = self.minus(only, *other)?;
             }
@@ -198,7 +209,7 @@ impl Algebra {
                 let mut union = self.none_of(&branches)?;
                 for (index, &first) in branches.iter().enumerate() {
                     let (first, later) = (self.expand(first)?, self.disjunction(&branches[index + 1..])?);
-                    union.extend(self.product(&first, later, false)?);
+                    union.extend(self.product(&first, later)?);
                 }
                 Ok(tidy(union))
             }
@@ -233,13 +244,13 @@ impl Algebra {
         if !met.is_empty() {
             let negated = self.not(self.resolve(term));
             let outside = self.expand(negated)?;
-            kept.extend(self.product(&met, outside, false)?);
+            kept.extend(self.product(&met, outside)?);
         }
         Ok(kept)
     }
 
-    /// The intersection of two unions. If `other` `leads`, its keys are declared first.
-    pub fn product<S: Shape>(&mut self, union: &Union<S>, mut other: Union<S>, leads: bool) -> Outcome<Union<S>> {
+    /// The intersection of two unions.
+    pub fn product<S: Shape>(&mut self, union: &Union<S>, mut other: Union<S>) -> Outcome<Union<S>> {
         if union.len() > 1
             && other.len() > 1
             && let Some(shape) = S::factor(&other, self)?
@@ -247,15 +258,10 @@ impl Algebra {
             other =
                 smallvec::smallvec![Alternative { shape: Rc::new(shape), is_stray: other.iter().all(|a| a.is_stray) }];
         }
-        self.multiply(union, &other, leads)
+        self.multiply(union, &other)
     }
 
-    pub fn multiply<S: Shape>(
-        &mut self,
-        union: &[Alternative<S>],
-        other: &[Alternative<S>],
-        leads: bool,
-    ) -> Outcome<Union<S>> {
+    pub fn multiply<S: Shape>(&mut self, union: &[Alternative<S>], other: &[Alternative<S>]) -> Outcome<Union<S>> {
         let any = S::of(&self.any).clone();
         let is_any = |shape: &Rc<S>| any.as_ref().is_some_and(|any| Rc::ptr_eq(any, shape));
         let mut product = Union::new();
@@ -263,7 +269,7 @@ impl Algebra {
             let start = product.len();
             for b in other {
                 self.meter.spend(10)?;
-                let (first, second) = if leads { (&b.shape, &a.shape) } else { (&a.shape, &b.shape) };
+                let (first, second) = (&a.shape, &b.shape);
                 let shape = match (is_any(first), is_any(second)) {
                     (true, _) => Some(second.clone()),
                     (_, true) => Some(first.clone()),

@@ -137,6 +137,13 @@ impl Algebra {
         term
     }
 
+    /// A term without values that keeps its place.
+    pub fn contradiction(&mut self, place: Place) -> TermId {
+        let never = self.reference(place);
+        self.bind(never, NEVER);
+        self.intern(Term::Or([never].into()), Some(place))
+    }
+
     pub fn bind(&mut self, reference: TermId, target: TermId) {
         if let Term::Reference(slot) = self.terms[reference as usize] {
             self.targets[slot] = target;

@@ -211,7 +211,7 @@ impl Object {
             cases.extend((!self.conflicts(&case.shape, algebra)?).then_some(case));
         }
         for other in &tied {
-            cases = algebra.multiply(&other.union(), &cases, false)?;
+            cases = algebra.multiply(&other.union(), &cases)?;
         }
         match &cases[..] {
             [] => return Ok(None),

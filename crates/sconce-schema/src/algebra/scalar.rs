@@ -87,6 +87,10 @@ impl Shape for NumberSet {
         Ok(NumberSet::negate(self))
     }
 
+    fn list_length(&self) -> Option<usize> {
+        self.as_points().map(|points| points.len())
+    }
+
     fn join_lists(union: &mut Union<Self>) {
         join(union, |set| Some(set.as_points()?.into_iter().cloned().collect()), Self::points);
     }

@@ -44,6 +44,13 @@ impl Strings {
         self.wider.is_none()
     }
 
+    fn as_list(&self) -> Option<&Literals> {
+        match self {
+            Self { sure: Some(StringSet::Listed(literals)), wider: None } => Some(literals),
+            _ => None,
+        }
+    }
+
     fn possible(&self) -> &Option<StringSet> {
         if self.is_exact() { &self.sure } else { &self.wider }
     }
@@ -84,11 +91,12 @@ impl Shape for Strings {
         Ok(shapes)
     }
 
+    fn list_length(&self) -> Option<usize> {
+        self.as_list().map(|literals| literals.entries().len())
+    }
+
     fn join_lists(union: &mut Union<Self>) {
-        let entries = |strings: &Self| match strings {
-            Self { sure: Some(StringSet::Listed(literals)), wider: None } => Some(literals.entries().to_vec()),
-            _ => None,
-        };
+        let entries = |strings: &Self| strings.as_list().map(|literals| literals.entries().to_vec());
         super::scalar::join(union, entries, |all| StringSet::Listed(Literals::new(all)).into());
     }
 }

@@ -162,7 +162,8 @@ impl Builder<'_> {
                 .flat_map(|shape| (0..shape.min.min(shape.prefix.len() as u32 + 1)).map(|i| shape.item(i)));
             match keys.chain(items).find(is_culprit) {
                 Some(child) => id = child,
-                None => break "the keywords here contradict each other",
+                None if id == NOTHING => break "it is `false`",
+                None => break "the keywords here exclude each other; loosen one of them",
             }
         };
         let term = self.terms[id as usize];

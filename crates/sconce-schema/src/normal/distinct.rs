@@ -75,20 +75,15 @@ impl Builder<'_> {
     fn has_enough(&mut self, shape: &ArrayShape, nodes: &[super::Node]) -> Outcome<bool> {
         // Each demand is a node, how many of its values must be used, and how many may be gone before the last is.
         let mut demands = Vec::new();
-        if let Some(start) = shape.tallies.first() {
+        // If one item is wanted, a value that would do is either still free or has been counted.
+        if let Some(start) = shape.tallies.first().filter(|_| !shape.wants_one) {
             let ways = shape.tallies.iter().map(|tally| tally.shortest.0).filter(|&items| items != INFINITE);
             let longest = ways.max().unwrap_or(0).max(start.shortest.0);
             let onward =
                 (0..).zip(&shape.tallies).flat_map(|(own, tally)| tally.edges.iter().filter(move |edge| edge.1 != own));
             let items: HashSet<_> =
                 onward.map(|edge| edge.0).filter(|&node| self.sizes[node as usize] != INFINITE).collect();
-            // With one `contains` and no prefix, an item that is used up has been counted.
-            let is_simple = shape.prefix.is_empty() && shape.tallies.len() == 2;
-            demands.extend(
-                items
-                    .into_iter()
-                    .map(|node| (node, 0, if is_simple { 1 } else { longest + shape.tallies.len() as u64 })),
-            );
+            demands.extend(items.into_iter().map(|node| (node, 0, longest + shape.tallies.len() as u64)));
         } else {
             let listed = shape.min.min(shape.prefix.len() as u32);
             for index in 0..shape.min.min(listed + 1) {

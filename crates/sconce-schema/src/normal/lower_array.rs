@@ -3,7 +3,7 @@
 use super::{ArrayShape, array::Tally, build::Builder};
 use crate::{
     UNBOUNDED,
-    algebra::{Array, NEVER, TermId},
+    algebra::{Array, Contains, NEVER, TermId},
     error::{Fault, Outcome},
 };
 use foldhash::fast::RandomState;
@@ -25,6 +25,7 @@ impl Builder<'_> {
             min: array.min,
             max: array.max,
             distinct: array.distinct.filter(|&distinct| !distinct || longest > 1),
+            wants_one: matches!(array.contains[..], [Contains { from: 0, min: 1, max, .. }] if max >= array.max && array.prefix.is_empty()),
             tallies: if array.contains.is_empty() { Vec::new() } else { self.tallies(array)? },
         }))
     }
@@ -72,7 +73,12 @@ impl Builder<'_> {
             let is_bounded = contains.max < array.max;
             for (item, mut counts) in std::mem::take(&mut ways) {
                 self.algebra.meter.spend(40 + counts.len())?;
-                let other = if is_bounded { self.algebra.not(contains.item) } else { item };
+                // Guessing which items count would keep a thread alive for every count.
+                let other = if is_bounded || (contains.min > 1 && counts[slot] < contains.min) {
+                    self.algebra.not(contains.item)
+                } else {
+                    item
+                };
                 ways.push((self.algebra.and(item, other)?, counts.clone()));
                 if counts[slot] < if is_bounded { contains.max } else { contains.min } {
                     counts[slot] += 1;

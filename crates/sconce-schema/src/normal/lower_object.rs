@@ -38,7 +38,7 @@ impl Builder<'_> {
             if shape.min > 0 || shape.max < UNBOUNDED {
                 union = single(Object { choices: Vec::new(), ..(*shape).clone() });
                 for choice in &shape.choices {
-                    union = self.algebra.multiply(&union, &choice.union(), false)?;
+                    union = self.algebra.multiply(&union, &choice.union())?;
                 }
             }
             for alternative in union {
@@ -107,7 +107,7 @@ impl Builder<'_> {
                 witness.except = object.names();
                 ways.extend(single(Object { witnesses: vec![witness], ..Object::default() }));
             }
-            union = self.algebra.product(&union, ways, false)?;
+            union = self.algebra.product(&union, ways)?;
         }
         Ok(union)
     }

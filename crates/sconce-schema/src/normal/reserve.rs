@@ -13,8 +13,9 @@ pub(super) struct Reserve {
     levels: Vec<u64>,
     /// Values that must all differ cannot all be the short one, so they count this many times.
     factor: Option<u64>,
+    largest: u64,
     /// The largest sum of `levels` along a path from the root, by its length. Worked out for the first budget.
-    paths: OnceLock<([u64; LEVELS + 1], u64)>,
+    paths: OnceLock<[u64; LEVELS + 1]>,
 }
 
 impl Node {
@@ -54,7 +55,7 @@ impl Reserve {
                 .any(|shape| !shape.regions.is_empty() && (shape.min > 0 || !shape.witnesses.is_empty()));
             reserve.factor = reserve.factor.max(counts.chain(invents_keys.then_some(0)).max().map(|count| count + 2));
         }
-        reserve
+        Self { largest: reserve.levels.iter().copied().max().unwrap_or(0), ..reserve }
     }
 }
 
@@ -63,7 +64,7 @@ impl Schema {
     #[inline]
     pub fn reserve(&self, levels: usize) -> u64 {
         let own = &self.reserve.levels;
-        let (paths, largest) = self.reserve.paths.get_or_init(|| {
+        let paths = self.reserve.paths.get_or_init(|| {
             let mut sums = vec![0u64; own.len()];
             let lengthen = |_| {
                 let longer = |(node, own): (&Node, &u64)| {
@@ -73,10 +74,15 @@ impl Schema {
                 sums = self.nodes.iter().zip(own).map(longer).collect();
                 sum
             };
-            (std::array::from_fn(lengthen), own.iter().copied().max().unwrap_or(0))
+            std::array::from_fn(lengthen)
         });
-        let beyond = largest.saturating_mul(levels.saturating_sub(LEVELS) as u64);
+        let beyond = self.reserve.largest.saturating_mul(levels.saturating_sub(LEVELS) as u64);
         paths[levels.min(LEVELS)].saturating_add(beyond).saturating_mul(self.reserve.factor.unwrap_or(1))
+    }
+
+    /// Bytes that are enough to finish any one value, once the values inside it are finished.
+    pub fn level_reserve(&self) -> u64 {
+        self.reserve.largest.saturating_mul(self.reserve.factor.unwrap_or(1))
     }
 
     /// Whether finishing a document can call for a key or an item that is unlike those already written.

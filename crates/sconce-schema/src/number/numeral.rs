@@ -126,6 +126,9 @@ impl<'a> Numeral<'a> {
 /// A hash of a number's value, which is the same for all its spellings.
 pub fn value_hash(text: &[u8], hasher: &impl BuildHasher) -> u64 {
     let numeral = Numeral::read(text);
-    let magnitude = numeral.magnitude();
-    hasher.hash_one((numeral.negative && !magnitude.is_zero(), magnitude))
+    let mantissa = numeral.mantissa();
+    // The exponent is read in full here, since two values that no bound tells apart still differ.
+    let size: IBig = str::from_utf8(numeral.exponent).ok().and_then(|digits| digits.parse().ok()).unwrap_or_default();
+    let exponent = if numeral.exponent_negative { -size } else { size } + mantissa.exponent();
+    hasher.hash_one((!mantissa.is_zero()).then(|| (numeral.negative, mantissa.shifted(-mantissa.exponent()), exponent)))
 }

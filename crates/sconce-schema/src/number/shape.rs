@@ -37,7 +37,18 @@ pub struct NumberShape {
     pub(super) sides: [Vec<Interval>; 2],
     /// Every number is a member, so only the notation matters.
     free: bool,
+    /// For each side: an exponent can carry any digits into it, because it has no end or is dense down to zero.
+    is_wide: [bool; 2],
     size: u64,
+    longest_completion: u64,
+}
+
+fn longest_completion(set: &NumberSet, notation: Notation) -> u64 {
+    let bounds = set.intervals.iter().flat_map(|i| i.low.iter().chain(&i.high)).map(|bound| &bound.value);
+    let digits = |value: &Decimal| value.order().max(0) + value.fraction_digits();
+    let steps: i64 = set.step.iter().chain(&set.excluded).map(digits).sum();
+    // The digits written so far may have to be undone by an exponent.
+    (if notation.exponent > 0 { 12 } else { 4 } + bounds.map(digits).max().unwrap_or(0) + steps) as u64
 }
 
 impl NumberShape {
@@ -77,7 +88,11 @@ impl NumberShape {
         let range = Interval { low: Bound::open(top.negated()), high: Bound::open(top) };
         let writable = NumberSet { intervals: vec![range], ..NumberSet::multiples(Decimal::ten_to(-fraction)) };
         let notation = Notation { integer: UNBOUNDED, fraction: fraction as u32, exponent: 0 };
-        Self::new(set.intersect(&writable)?, notation, false)
+        // No completion has to go out to the limits of the notation.
+        Some(Self {
+            longest_completion: longest_completion(set, notation),
+            ..Self::new(set.intersect(&writable)?, notation, false)?
+        })
     }
 
     /// For ranges without a step that lie far from 1.
@@ -99,7 +114,12 @@ impl NumberShape {
         let sides = [side(&set.intervals, true), side(&mirrored, minus_zero)];
         let free = set.intervals == [Interval::default()] && set.step.is_none() && set.excluded.is_empty();
         let id = foldhash::quality::FixedState::default().hash_one((&set, notation, minus_zero));
-        let mut shape = Self { id, set, notation, sides, free, size: 0 };
+        let longest_completion = longest_completion(&set, notation);
+        let mut shape = Self { id, set, notation, sides, free, is_wide: [false; 2], size: 0, longest_completion };
+        shape.is_wide = shape.sides.each_ref().map(|side| {
+            notation == Notation::ANY
+                && (side.last().is_some_and(|last| last.high.is_none()) || shape.least(side).is_none())
+        });
         let size = shape.completions(b"").next()?.len();
         shape.size = size as u64;
         Some(shape)
@@ -117,11 +137,7 @@ impl NumberShape {
 
     /// Enough bytes for the first completion of any viable prefix.
     pub fn longest_completion(&self) -> u64 {
-        let bounds = self.set.intervals.iter().flat_map(|i| i.low.iter().chain(&i.high)).map(|bound| &bound.value);
-        let digits = |value: &Decimal| value.order().max(0) + value.fraction_digits();
-        let steps: i64 = self.set.step.iter().chain(&self.set.excluded).map(digits).sum();
-        // The digits written so far may have to be undone by an exponent.
-        12 + (bounds.map(digits).max().unwrap_or(0) + steps) as u64
+        self.longest_completion
     }
 
     /// The same for equal shapes, in any schema.
@@ -157,8 +173,11 @@ impl NumberShape {
             && !(self.notation.is_scientific() && padded)
     }
 
-    /// Whether some member's text starts with `text`, a well-formed prefix of a number.
-    pub fn is_viable(&self, text: &[u8]) -> bool {
+    /// Whether some member's text starts with `text`, a well-formed prefix of a number that has reached `section`.
+    pub fn is_viable(&self, text: &[u8], section: Section) -> bool {
+        if !section.is_in_exponent() && self.is_wide[usize::from(text.first() == Some(&b'-'))] {
+            return true;
+        }
         let numeral = Numeral::read(text);
         if self.free || !self.fits_notation(&numeral) {
             return self.fits_notation(&numeral);
@@ -167,15 +186,7 @@ impl NumberShape {
             return self.exponents(&numeral).next().is_some();
         }
         let side = &self.sides[usize::from(numeral.negative)];
-        self.takes_any_mantissa(&numeral)
-            || self.cells(&numeral).any(|cell| cell.clip(side).any(|part| self.set.has_member_in(&part)))
-    }
-
-    /// An exponent can carry any digits into a range that has no end, or that is dense down to zero.
-    fn takes_any_mantissa(&self, numeral: &Numeral) -> bool {
-        let side = &self.sides[usize::from(numeral.negative)];
-        self.notation == Notation::ANY
-            && (side.last().is_some_and(|last| last.high.is_none()) || self.least(side).is_none())
+        self.cells(&numeral).any(|cell| cell.clip(side).any(|part| self.set.has_member_in(&part)))
     }
 
     /// A positive number that no positive member of `side` is below, if there is one.
@@ -218,7 +229,7 @@ impl NumberShape {
                 && cell.clip(side).next().as_ref() == Some(&cell)
         };
         self.free
-            || self.takes_any_mantissa(&numeral)
+            || self.is_wide[usize::from(numeral.negative)]
             || (self.set.excluded.is_empty() && self.cells(&numeral).take(64).any(is_full))
     }
 

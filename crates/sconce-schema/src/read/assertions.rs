@@ -66,6 +66,9 @@ fn width(format: &str) -> Option<Interval> {
 impl<'a> Reader<'a> {
     pub(super) fn assertions(&mut self, keywords: &Keywords<'a>, scope: &Scope<'a>) -> Outcome<TermId> {
         let named = types(keywords)?;
+        if let Some(value @ Value::Bool(_)) = keywords.get(Required) {
+            self.note(value, || "since draft 4, `required` is a list of names in the enclosing object".to_owned());
+        }
         let is_bare = keywords.present.len() == 1
             && named.is_some_and(|types| types & INTEGER == 0 || scope.draft != Draft::Draft4);
         if let Some(&term) = named.filter(|_| is_bare).and_then(|types| self.bare_types.get(&types)) {
@@ -132,7 +135,12 @@ impl<'a> Reader<'a> {
     pub(super) fn count(&mut self, keywords: &Keywords, keyword: Keyword, default: u32) -> Outcome<u32> {
         let Some(value) = keywords.get(keyword) else { return Ok(default) };
         let count = value.as_f64().filter(|count| *count >= 0.0 && count.fract() == 0.0);
-        Ok(count.ok_or_else(|| expected("a whole number, 0 or more", value))? as u32)
+        match count.ok_or_else(|| expected("a whole number, 0 or more", value))? as u32 {
+            UNBOUNDED if default != UNBOUNDED => {
+                Err(Fault::unsupported("this needs a document of 4 GiB or more; lower it").at(Place::of(value)))
+            }
+            count => Ok(count),
+        }
     }
 
     fn bound(&mut self, keywords: &Keywords, inclusive: Keyword, exclusive: Keyword) -> Outcome<[Option<Bound>; 2]> {

@@ -34,7 +34,12 @@ impl Reader<'_> {
                 terms.push(self.algebra.any_of(all, keywords.place));
             }
         }
-        terms.insert(0, self.algebra.atom(atom, keywords.place));
+        // An empty atom would be the one term `false`, and an error could not point here.
+        let is_empty = atom.kinds() == 0;
+        terms.insert(
+            0,
+            if is_empty { self.algebra.contradiction(keywords.place) } else { self.algebra.atom(atom, keywords.place) },
+        );
         Ok(self.algebra.all_of(terms, keywords.place))
     }
 

@@ -16,7 +16,7 @@ use crate::{
 };
 use referencing::Draft;
 use serde_json::Value;
-use std::rc::Rc;
+use std::{collections::BTreeSet, rc::Rc};
 
 /// What is evaluated in the values that satisfy `conditions`.
 #[derive(Clone, Default)]
@@ -50,6 +50,9 @@ impl Cover<'_> {
     }
 }
 
+/// The ways in which one keyword may have evaluated a value. If the schema holds, so does one of them.
+type Ways<'a> = Vec<Cover<'a>>;
+
 /// The keyword being rewritten, and the schemas that the search is inside.
 struct Search {
     keyword: Keyword,
@@ -65,8 +68,9 @@ impl<'a> Reader<'a> {
         scope: &Scope<'a>,
     ) -> Outcome<TermId> {
         let (place, rest) = (Place::of(schema), self.schema(schema, scope)?);
-        let mut cases = Vec::new();
-        for cover in self.covers(keywords, scope, &mut Search { keyword, path: vec![keywords.place] })? {
+        let mut factors = self.factors(keywords, scope, &mut Search { keyword, path: vec![keywords.place] })?;
+        let (mut terms, mut cases) = (self.settle_apart(&mut factors, rest, place)?, Vec::new());
+        for cover in self.multiply_out(&factors)? {
             let remainder = match keyword {
                 _ if cover.everything => ANY,
                 UnevaluatedItems => {
@@ -75,7 +79,7 @@ impl<'a> Reader<'a> {
                     self.algebra.atom(Atom { array, meant: kind::ARRAY, ..self.algebra.any.clone() }, place)
                 }
                 _ => {
-                    let names = std::collections::BTreeSet::from_iter(cover.names);
+                    let names = BTreeSet::from_iter(cover.names);
                     let keys = names.into_iter().map(|name| Key::free(name.into())).collect();
                     let patterns: Vec<_> = cover.patterns.into_iter().map(|pattern| (pattern, ANY)).collect();
                     let regions = self.regions(
@@ -88,7 +92,45 @@ impl<'a> Reader<'a> {
             };
             cases.push(self.algebra.all_of(cover.conditions.into_iter().chain([remainder]).collect(), place));
         }
-        Ok(self.algebra.any_of(cases, place))
+        terms.push(self.algebra.any_of(cases, place));
+        Ok(self.algebra.all_of(terms, place))
+    }
+
+    /// Gives a term of its own to each factor that alone decides whether some keys are evaluated, so that independent
+    /// conditions are not multiplied out. What is left of such a factor simply covers those keys.
+    fn settle_apart(&mut self, factors: &mut [Ways<'a>], rest: TermId, place: Place) -> Outcome<Vec<TermId>> {
+        let certain =
+            factors.iter().filter(|ways| ways.len() == 1).fold(Cover::default(), |all, ways| all.join(&ways[0]));
+        let known = BTreeSet::from_iter(&certain.names);
+        let is_open = |name: &&str| {
+            !certain.everything && !known.contains(name) && !certain.patterns.iter().any(|set| set.contains(name))
+        };
+        let open =
+            |ways: &Ways<'a>| BTreeSet::from_iter(ways.iter().flat_map(|way| &way.names).copied().filter(is_open));
+        let only_names = |way: &Cover| Cover { names: Vec::new(), ..way.clone() }.is_empty();
+        let mut terms = Vec::new();
+        if factors.iter().all(|ways| ways.len() == 1 || ways.iter().all(only_names)) {
+            let mut claims = foldhash::HashMap::<&str, usize>::default();
+            factors.iter().flat_map(open).for_each(|name| *claims.entry(name).or_default() += 1);
+            for ways in factors.iter_mut().filter(|ways| ways.len() > 1) {
+                let names = open(ways);
+                self.algebra.meter.spend(10 * names.len() * ways.len())?;
+                if names.iter().any(|name| claims[name] > 1) {
+                    continue;
+                }
+                let mut cases = Vec::new();
+                for way in
+                    std::mem::replace(ways, vec![Cover { names: names.iter().copied().collect(), ..Cover::default() }])
+                {
+                    let left = names.iter().filter(|name| !way.names.contains(name));
+                    let keys = left.map(|&name| Key { value: rest, ..Key::free(name.into()) }).collect();
+                    let remainder = self.object_term(Object::with_keys(keys), place);
+                    cases.push(self.algebra.all_of(way.conditions.into_iter().chain([remainder]).collect(), place));
+                }
+                terms.extend((!names.is_empty()).then(|| self.algebra.any_of(cases, place)));
+            }
+        }
+        Ok(terms)
     }
 
     fn own_cover(&mut self, keywords: &Keywords<'a>, scope: &Scope<'a>, search: &Search) -> Outcome<Cover<'a>> {
@@ -111,19 +153,19 @@ impl<'a> Reader<'a> {
         Ok(cover)
     }
 
-    /// The ways in which a schema that holds may have evaluated a value.
-    fn covers(&mut self, keywords: &Keywords<'a>, scope: &Scope<'a>, search: &mut Search) -> Outcome<Vec<Cover<'a>>> {
+    /// What a schema that holds has evaluated: one way from each factor.
+    fn factors(&mut self, keywords: &Keywords<'a>, scope: &Scope<'a>, search: &mut Search) -> Outcome<Vec<Ways<'a>>> {
         let mut factors = Vec::new();
         for &(keyword, value) in &keywords.present {
             let branches = value.as_array().into_iter().flatten();
             match keyword {
                 Ref | DynamicRef | RecursiveRef => {
                     let (target, scope) = self.references.resolve(keyword, value, scope)?;
-                    factors.push(self.covers_of(target, &scope, true, search)?);
+                    factors.extend(self.factors_of(target, &scope, true, search)?);
                 }
                 AllOf => {
                     for branch in branches {
-                        factors.push(self.covers_of(branch, scope, false, search)?);
+                        factors.extend(self.factors_of(branch, scope, false, search)?);
                     }
                 }
                 AnyOf => {
@@ -138,8 +180,8 @@ impl<'a> Reader<'a> {
                 If => {
                     let mut ways = self.covers_if(None, value, scope, search)?;
                     if let Some(then) = keywords.get(Then) {
-                        let then = self.covers_of(then, scope, false, search)?;
-                        ways = self.combine(&ways, &then)?;
+                        let then = self.factors_of(then, scope, false, search)?;
+                        ways = self.multiply_out(&[vec![ways], then].concat())?;
                     }
                     let condition = self.schema(value, scope)?;
                     let failed = Some(self.algebra.not(condition));
@@ -160,22 +202,24 @@ impl<'a> Reader<'a> {
                 _ => {}
             }
         }
-        let own = vec![self.own_cover(keywords, scope, search)?];
-        factors
-            .iter()
-            .filter(|ways| !ways.iter().all(Cover::is_empty))
-            .try_fold(own, |all, ways| self.combine(&all, ways))
+        factors.push(vec![self.own_cover(keywords, scope, search)?]);
+        factors.retain(|ways| !ways.iter().all(Cover::is_empty));
+        Ok(factors)
     }
 
-    fn covers_of(
+    fn multiply_out(&mut self, factors: &[Ways<'a>]) -> Outcome<Ways<'a>> {
+        factors.iter().try_fold(vec![Cover::default()], |all, ways| self.combine(&all, ways))
+    }
+
+    fn factors_of(
         &mut self,
         schema: &'a Value,
         outer: &Scope<'a>,
         is_entered: bool,
         search: &mut Search,
-    ) -> Outcome<Vec<Cover<'a>>> {
+    ) -> Outcome<Vec<Ways<'a>>> {
         if schema.is_boolean() {
-            return Ok(vec![Cover::default()]);
+            return Ok(Vec::new());
         }
         let (keywords, scope) = self.keywords(schema, outer, is_entered)?;
         self.algebra.meter.spend(search.path.len())?;
@@ -183,9 +227,9 @@ impl<'a> Reader<'a> {
             return Err(Fault::endless().at(keywords.place));
         }
         search.path.push(keywords.place);
-        let covers = deeper(|| self.covers(&keywords, &scope, search));
+        let factors = deeper(|| self.factors(&keywords, &scope, search));
         search.path.pop();
-        covers
+        factors
     }
 
     /// The covers of a schema that counts only if `condition`, or else the schema itself, holds.
@@ -197,7 +241,8 @@ impl<'a> Reader<'a> {
         search: &mut Search,
     ) -> Outcome<Vec<Cover<'a>>> {
         let condition = condition.map_or_else(|| self.schema(schema, scope), Ok)?;
-        let mut covers = self.covers_of(schema, scope, false, search)?;
+        let factors = self.factors_of(schema, scope, false, search)?;
+        let mut covers = self.multiply_out(&factors)?;
         covers.iter_mut().for_each(|cover| cover.conditions.push(condition));
         Ok(covers)
     }

@@ -21,8 +21,8 @@ pub struct Automaton {
     /// The length of the shortest and of the longest string that each state accepts.
     pub(super) shortest: Vec<u32>,
     pub(super) longest: Vec<u32>,
-    /// The most characters that any state needs in order to accept.
-    pub(super) depth: u32,
+    /// The most characters that any state within reach of each state needs in order to accept.
+    pub(super) depths: Vec<u32>,
     /// The most bytes that a completion spends on one character.
     pub(super) width: u32,
     /// Every transition leads to an accepting state.
@@ -52,7 +52,7 @@ impl Automaton {
             is_endless: longest.iter().all(|&length| length == UNBOUNDED),
             is_branching: table.next.chunks(table.classes).all(|row| outlets(row) > 1),
             longest,
-            depth: shortest.iter().copied().max().unwrap_or(0),
+            depths: depths(&sources, &shortest),
             width: super::members::width(&alphabet, &table),
             is_settled: sources.iter().zip(&table.accepting).all(|(sources, &accepts)| accepts || sources.is_empty()),
             alphabet,
@@ -150,11 +150,6 @@ impl Automaton {
         self.table.accepting[state as usize]
     }
 
-    /// The most characters that any state needs in order to accept.
-    pub fn depth(&self) -> u32 {
-        self.depth
-    }
-
     #[inline]
     fn class(&self, code: u32) -> usize {
         self.ascii.get(code as usize).map_or_else(|| self.alphabet.class(code) as usize, |&class| class.into())
@@ -180,6 +175,19 @@ impl Automaton {
         }
         states.iter().any(|&state| self.accepts(state))
     }
+}
+
+/// Spreads each state's `shortest` back to the states that reach it, the largest first.
+fn depths(sources: &[Vec<State>], shortest: &[u32]) -> Vec<u32> {
+    let (mut depths, mut pending) = (vec![None; sources.len()], Vec::from_iter(shortest.iter().copied().zip(0..)));
+    pending.sort_unstable();
+    while let Some((depth, state)) = pending.pop() {
+        if depths[state as usize].is_none() {
+            depths[state as usize] = Some(depth);
+            pending.extend(sources[state as usize].iter().map(|&source| (depth, source)));
+        }
+    }
+    depths.into_iter().flatten().collect()
 }
 
 /// The longest way to acceptance from each state. States that can reach a cycle are never finished, and have none.

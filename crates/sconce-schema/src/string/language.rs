@@ -95,7 +95,7 @@ impl Language {
             (least, most)
         } else if least > horizon {
             (horizon, UNBOUNDED)
-        } else if least == 0 && most >= reach + self.automaton.depth {
+        } else if least == 0 && most >= reach + self.automaton.depths[0] {
             (0, UNBOUNDED)
         } else {
             (least, if most >= least + horizon { UNBOUNDED } else { most })
@@ -150,8 +150,14 @@ impl Language {
 
     /// Enough bytes for the quotes and the first completion of any viable string.
     pub fn size(&self) -> u64 {
-        let slack = if self.min == 0 { self.automaton.depth } else { self.automaton.table.len() as u32 - 1 };
-        2 + u64::from(self.min.saturating_add(slack).min(self.max)) * u64::from(self.automaton.width)
+        2 + self.size_from(0, 0)
+    }
+
+    /// Enough bytes for the first completion of any viable string that goes on from this one.
+    pub fn size_from(&self, state: State, length: u32) -> u64 {
+        let ((least, most), automaton) = (self.room(length), &self.automaton);
+        let slack = if least == 0 { automaton.depths[state as usize] } else { automaton.table.len() as u32 - 1 };
+        u64::from(least.saturating_add(slack).min(most)) * u64::from(automaton.width)
     }
 
     /// Whether `state` might accept a string of exactly `length` characters.

@@ -38,10 +38,10 @@ pub(super) fn width(alphabet: &Alphabet, table: &Table) -> u32 {
     if is_small { table.next.chunks(table.classes).filter_map(widest).max().unwrap_or(1) } else { 12 }
 }
 
-/// The characters that are left to try at one position, the next one last.
+/// The characters that are left to try at one position, each run with its rank, the next one last.
 struct Position {
     state: State,
-    options: Vec<(CharRange, State)>,
+    options: Vec<(usize, CharRange, State)>,
     /// How many completions had been found when the search came here.
     found: u64,
 }
@@ -87,13 +87,13 @@ impl Completions<'_> {
         let allowed = self.first.filter(|_| self.path.is_empty()).unwrap_or(&ALL_CHARS);
         let left = self.length - self.path.len() as u32 - 1;
         let mut options = Vec::new();
-        for (liked, range) in PREFERRED.iter().flat_map(|liked| allowed.iter().map(move |range| (liked, range))) {
-            let range = (liked.0.max(range.0), liked.1.min(range.1));
-            for (run, targets) in self.language.automaton.steps(state, range).take_while(|_| range.0 <= range.1) {
-                options.extend(targets.iter().filter(|&&to| self.language.may_take(to, left)).map(|&to| (run, to)));
+        for (run, targets) in allowed.iter().flat_map(|&range| self.language.automaton.steps(state, range)) {
+            for &to in targets.iter().filter(|&&to| self.language.may_take(to, left)) {
+                let parts = PREFERRED.iter().map(|liked| (liked.0.max(run.0), liked.1.min(run.1))).enumerate();
+                options.extend(parts.filter(|(_, part)| part.0 <= part.1).map(|(rank, part)| (rank, part, to)));
             }
         }
-        options.reverse();
+        options.sort_unstable_by(|a, b| b.cmp(a));
         self.path.push(Position { state, options, found: self.found });
     }
 }
@@ -112,7 +112,7 @@ impl Iterator for Completions<'_> {
                 }
                 return Some(String::new());
             };
-            let Some(((code, last), target)) = position.options.pop() else {
+            let Some((rank, (code, last), target)) = position.options.pop() else {
                 let (state, is_barren) = (position.state, position.found == self.found);
                 self.path.pop();
                 if self.text.pop().is_some() && is_barren {
@@ -123,7 +123,7 @@ impl Iterator for Completions<'_> {
             if self.barren.contains(&(target, left)) {
                 continue;
             }
-            position.options.extend((code < last).then_some(((code + 1, last), target)));
+            position.options.extend((code < last).then_some((rank, (code + 1, last), target)));
             let c = char::from_u32(code)?;
             if left == 0 {
                 self.found += 1;

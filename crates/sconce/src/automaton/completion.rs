@@ -8,18 +8,33 @@ use super::{
     stack::{Container, Frame, Thread},
 };
 use crate::deeper;
+use foldhash::HashMap;
 use sconce_schema::{
     normal::{Entry, INFINITE, NodeId, string_size, text_size},
     number::Section,
 };
 use smallvec::SmallVec;
-use std::ops::ControlFlow::{self, Break, Continue};
+use std::{
+    ops::ControlFlow::{self, Break, Continue},
+    rc::Rc,
+};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Goal {
     Document,
     /// The end of the current item of the array at this depth.
     Item(u32),
+}
+
+/// How long a completion may be.
+#[derive(Clone, Copy)]
+pub(crate) struct Room {
+    pub bytes: usize,
+    pub commas: usize,
+}
+
+impl Room {
+    pub(super) const ANY: Self = Self { bytes: usize::MAX, commas: usize::MAX };
 }
 
 /// `Break(true)` when the goal is reached, `Break(false)` when the text has grown too long.
@@ -31,19 +46,31 @@ type Debts = SmallVec<[u64; 4]>;
 struct Search<'m, 'a> {
     machine: &'m mut Machine<'a>,
     goal: Goal,
-    most: usize,
+    most: Room,
     text: Vec<u8>,
+    /// Those of the enclosing frames, by their index.
+    ledgers: HashMap<u32, Ledger>,
+    /// For a leaf whose first values were refused as repeats, the values after the last that was tried. Starting over
+    /// for each new item would take quadratic time.
+    resumed: HashMap<(Leaf, Phase, u32), Box<dyn Iterator<Item = String> + 'a>>,
 }
 
 impl Machine<'_> {
-    /// Bytes that finish the document, unless there would be more than `most`.
-    pub fn completion(&mut self, cursor: &Cursor, most: usize) -> Option<Vec<u8>> {
+    /// Bytes that finish the document, unless there would be more than `most` allows.
+    pub fn completion(&mut self, cursor: &Cursor, most: Room) -> Option<Vec<u8>> {
         self.complete(cursor, Goal::Document, most)
     }
 
-    pub(super) fn complete(&mut self, cursor: &Cursor, goal: Goal, most: usize) -> Option<Vec<u8>> {
+    pub(super) fn complete(&mut self, cursor: &Cursor, goal: Goal, most: Room) -> Option<Vec<u8>> {
         let height = self.stack.height();
-        let mut search = Search { machine: self, goal, most, text: Vec::new() };
+        let mut search = Search {
+            machine: self,
+            goal,
+            most,
+            text: Vec::new(),
+            ledgers: HashMap::default(),
+            resumed: HashMap::default(),
+        };
         let text = (search.from(cursor) == Break(true)).then_some(search.text);
         self.stack.cut(height);
         text
@@ -59,34 +86,45 @@ impl Machine<'_> {
             }
         }
     }
+}
 
+/// For each node that a frame's threads want, the least that is owed once a value has satisfied it.
+type Ledger = Rc<HashMap<NodeId, u64>>;
+
+impl<'a> Search<'_, 'a> {
     /// What is the same for all threads is left out.
-    fn debts(&self, frame: &Frame) -> Debts {
-        let threads = self.stack.threads.slice(frame.threads);
+    fn debts(&mut self, frame: &Frame) -> Debts {
+        let threads = self.machine.stack.threads.slice(frame.threads);
         if threads.len() == 1 {
             return smallvec::smallvec![0];
         }
-        let parent = self.stack.frames.get(frame.parent as usize).0;
-        let outer = threads.iter().any(|thread| thread.node != threads[0].node).then(|| deeper(|| self.debts(&parent)));
-        let around = |thread: &Thread| outer.as_ref().map_or(0, |debts| self.debt_after(&parent, debts, thread.node));
-        threads.iter().map(|thread| self.owed(frame, thread).saturating_add(around(thread))).collect()
+        let outer = threads.iter().any(|thread| thread.node != threads[0].node).then(|| {
+            self.ledgers.get(&frame.parent).cloned().unwrap_or_else(|| {
+                let ledger = deeper(|| self.ledger(&self.machine.stack.frames.get(frame.parent as usize).0));
+                self.ledgers.entry(frame.parent).or_insert(ledger).clone()
+            })
+        });
+        let around =
+            |thread: &Thread| outer.as_ref().map_or(0, |ledger| ledger.get(&thread.node).copied().unwrap_or(INFINITE));
+        let threads = self.machine.stack.threads.slice(frame.threads);
+        threads.iter().map(|thread| self.machine.owed(frame, thread).saturating_add(around(thread))).collect()
     }
 
-    /// The least that is owed once a value in `frame` has satisfied `node`.
-    fn debt_after(&self, frame: &Frame, debts: &Debts, node: NodeId) -> u64 {
-        let wanting = self.stack.threads.slice(frame.threads).iter().zip(debts).filter(|entry| entry.0.want == node);
-        wanting.map(|entry| *entry.1).min().unwrap_or(INFINITE)
+    fn ledger(&mut self, frame: &Frame) -> Ledger {
+        let (debts, mut ledger) = (self.debts(frame), HashMap::default());
+        for (thread, debt) in self.machine.stack.threads.slice(frame.threads).iter().zip(debts) {
+            ledger.entry(thread.want).and_modify(|least: &mut u64| *least = debt.min(*least)).or_insert(debt);
+        }
+        Rc::new(ledger)
     }
-}
 
-impl Search<'_, '_> {
     fn from(&mut self, cursor: &Cursor) -> Flow {
         let is_reached = match self.goal {
             Goal::Document => cursor.phase == Phase::Done,
             Goal::Item(depth) => cursor.frame.depth == depth && cursor.phase == Phase::Comma,
         };
-        if is_reached || self.text.len() > self.most {
-            return Break(self.text.len() <= self.most);
+        if is_reached || self.text.len() > self.most.bytes {
+            return Break(self.text.len() <= self.most.bytes);
         }
         deeper(|| match cursor.phase {
             Phase::Value => self.value(cursor),
@@ -123,23 +161,27 @@ impl Search<'_, '_> {
     }
 
     fn close_or_go_on(&mut self, cursor: &Cursor) -> Flow {
-        let (machine, frame) = (&*self.machine, &cursor.frame);
-        let threads = machine.stack.threads.slice(frame.threads).iter().zip(machine.debts(frame));
+        let (debts, machine, frame) = (self.debts(&cursor.frame), &*self.machine, &cursor.frame);
+        let threads = machine.stack.threads.slice(frame.threads).iter().zip(debts);
         let closes_first =
             threads.map(|(thread, debt)| (debt, !machine.may_close(frame, thread))).min().is_some_and(|best| !best.1);
         [closes_first, !closes_first].into_iter().try_for_each(|closes| match (closes, cursor.phase) {
             (true, _) => self.write(cursor, if frame.container == Container::Array { b"]" } else { b"}" }),
             (false, Phase::FirstItem) => self.write_then(cursor, b"", |machine, next| machine.expect_item(next)),
             (false, Phase::FirstKey) => self.write(cursor, b"\""),
-            (false, _) => self.write(cursor, b","),
+            (false, _) => {
+                self.most.commas = self.most.commas.checked_sub(1).map_or(Break(false), Continue)?;
+                self.write(cursor, b",")?;
+                self.most.commas += 1;
+                Continue(())
+            }
         })
     }
 
     fn value(&mut self, cursor: &Cursor) -> Flow {
-        let (machine, schema) = (&*self.machine, &self.machine.grammar.schema);
+        let (debts, machine, schema) = (self.debts(&cursor.frame), &*self.machine, &self.machine.grammar.schema);
         let mut starts = [&b""[..], b"\"", b"[", b"{", b"null", b"true", b"false"].map(|start| (INFINITE, start));
-        for (thread, debt) in machine.stack.threads.slice(cursor.frame.threads).iter().zip(machine.debts(&cursor.frame))
-        {
+        for (thread, debt) in machine.stack.threads.slice(cursor.frame.threads).iter().zip(debts) {
             let (node, sizes) = (schema.node(thread.want), schema.sizes());
             let word = |bit: u8, size| (node.words >> bit & 1 == 1).then_some(size);
             let each = [
@@ -178,11 +220,11 @@ impl Search<'_, '_> {
     }
 
     fn scalar(&mut self, cursor: &Cursor) -> Flow {
+        let ledger = (cursor.frame.threads.len() > 1).then(|| self.ledger(&cursor.frame));
         let (machine, scalar) = (&*self.machine, &cursor.scalar);
-        let debts = machine.debts(&cursor.frame);
         let mut options = Vec::new();
         for &leaf in machine.stack.leaves.slice(scalar.leaves) {
-            let debt = machine.debt_after(&cursor.frame, &debts, leaf.owner);
+            let debt = ledger.as_ref().and_then(|ledger| ledger.get(&leaf.owner)).copied().unwrap_or(0);
             if let Some((literals, _)) = machine.literals(cursor, &leaf) {
                 let size = |entry| text_size(&literals.get(entry)[scalar.text.len()..]);
                 options.extend(
@@ -201,8 +243,8 @@ impl Search<'_, '_> {
     }
 
     fn key(&mut self, cursor: &Cursor) -> Flow {
-        let (machine, scalar) = (&*self.machine, &cursor.scalar);
-        let (debts, sizes) = (machine.debts(&cursor.frame), machine.grammar.schema.sizes());
+        let (debts, machine, scalar) = (self.debts(&cursor.frame), &*self.machine, &cursor.scalar);
+        let sizes = machine.grammar.schema.sizes();
         let mut options = Vec::new();
         for &leaf in machine.stack.leaves.slice(scalar.leaves) {
             let thread = machine.thread(cursor, &leaf);
@@ -234,8 +276,16 @@ impl Search<'_, '_> {
             let Some((language, state)) = machine.language(cursor, &leaf) else {
                 return self.finish_number(cursor, &leaf);
             };
-            if language.needs(state, scalar.chars) as usize > self.most {
+            if language.needs(state, scalar.chars) as usize > self.most.bytes {
                 return Break(false);
+            }
+            if scalar.chars == 0 && scalar.partial.is_none() {
+                return self.fresh(
+                    cursor,
+                    leaf,
+                    || Box::new(language.completions(state, 0, None)),
+                    Self::finish_string,
+                );
             }
             let first = (!scalar.partial.is_none())
                 .then(|| machine.grammar.escapes.ranges(scalar.partial, machine.is_plain(cursor, &leaf)));
@@ -255,15 +305,44 @@ impl Search<'_, '_> {
     }
 
     fn finish_number(&mut self, cursor: &Cursor, leaf: &Leaf) -> Flow {
-        let end = |machine: &mut Machine, next: &mut Cursor| match next.phase {
-            Phase::Number(section) => machine.end_number(next, section),
-            _ => false,
-        };
+        let (shape, Phase::Number(section)) = (self.machine.number(leaf), cursor.phase) else { return Continue(()) };
         if !cursor.scalar.is_kept {
-            let is_complete = matches!(cursor.phase, Phase::Number(section) if Section::is_complete(section));
-            return self.write_then(cursor, if is_complete { b"" } else { b"0" }, end);
+            return self.write_number(cursor, if section.is_complete() { "" } else { "0" });
+        }
+        if section == Section::Start {
+            return self.fresh(cursor, *leaf, || shape.completions(b""), Self::write_number);
         }
         let text = self.machine.stack.text.slice(cursor.scalar.text).to_vec();
-        self.machine.number(leaf).completions(&text).try_for_each(|rest| self.write_then(cursor, rest.as_bytes(), end))
+        shape.completions(&text).try_for_each(|rest| self.write_number(cursor, &rest))
+    }
+
+    fn write_number(&mut self, cursor: &Cursor, rest: &str) -> Flow {
+        self.write_then(cursor, rest.as_bytes(), |machine, next| match next.phase {
+            Phase::Number(section) => machine.end_number(next, section),
+            _ => false,
+        })
+    }
+
+    /// Tries the `values` of a leaf of which nothing is written yet.
+    fn fresh(
+        &mut self,
+        cursor: &Cursor,
+        leaf: Leaf,
+        values: impl Fn() -> Box<dyn Iterator<Item = String> + 'a>,
+        write: fn(&mut Self, &Cursor, &str) -> Flow,
+    ) -> Flow {
+        // A key's leaf means something only within its object.
+        let key = (leaf, cursor.phase, if cursor.phase == Phase::Key { cursor.frame.parent } else { 0 });
+        if !self.resumed.contains_key(&key) {
+            let mut all = values();
+            all.next().into_iter().try_for_each(|first| write(self, cursor, &first))?;
+            self.resumed.entry(key).or_insert(all);
+        }
+        // The search within may have drawn from the same values, so none is left out in the end.
+        let is_shared = cursor.frame.is_watched;
+        while let Some(value) = self.resumed.get_mut(&key).and_then(Iterator::next) {
+            write(self, cursor, &value)?;
+        }
+        values().take_while(|_| is_shared).try_for_each(|value| write(self, cursor, &value))
     }
 }

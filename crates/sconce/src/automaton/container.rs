@@ -41,8 +41,16 @@ impl<'a> Machine<'a> {
             return false;
         }
         let parent = self.stack.frames.push((outer, self.frame_hash(&outer)));
-        cursor.frame =
-            Frame { container, is_watched, depth: outer.depth + 1, guard: outer.guard, threads, parent, memory: 0 };
+        cursor.frame = Frame {
+            container,
+            is_watched,
+            depth: outer.depth + 1,
+            guard: outer.guard,
+            unions: outer.unions + u32::from(outer.threads.len() > 1),
+            threads,
+            parent,
+            memory: 0,
+        };
         cursor.phase = if container == Container::Array { Phase::FirstItem } else { Phase::FirstKey };
         true
     }

@@ -14,6 +14,7 @@ mod stack;
 mod string;
 mod unique;
 
+pub(crate) use completion::Room;
 pub(crate) use escape::{Decoded, Escapes, Partial, Spelling};
 pub(crate) use log::Log;
 pub(crate) use stack::{Cursor, Height, Leaf, Phase, Stack, Track};
@@ -48,6 +49,12 @@ pub(crate) struct Grammar {
 }
 
 impl Grammar {
+    /// Enough bytes for a text of `size`, even if the vocabulary must escape its characters.
+    #[inline]
+    pub fn bytes(&self, size: u64) -> u64 {
+        size.saturating_mul(if self.escapes.affects_common_text() { 12 } else { 1 })
+    }
+
     pub fn start(&self) -> (Stack, Cursor) {
         let mut stack = Stack::empty();
         stack.frames.push(Default::default());

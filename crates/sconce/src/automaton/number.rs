@@ -44,8 +44,9 @@ impl<'a> Machine<'a> {
         if scalar.is_free {
             return true;
         }
-        let is_viable =
-            |machine: &Self, leaf: &Leaf| machine.number(leaf).is_viable(machine.stack.text.slice(scalar.text));
+        let is_viable = |machine: &Self, leaf: &Leaf| {
+            machine.number(leaf).is_viable(machine.stack.text.slice(scalar.text), section)
+        };
         if let [only] = self.stack.leaves.slice(scalar.leaves) {
             return is_viable(self, only);
         }

@@ -82,6 +82,8 @@ pub(crate) struct Frame {
     pub depth: u32,
     /// The depth of the innermost unique array that already has an item, or 0.
     pub guard: u32,
+    /// How many enclosing frames have several threads.
+    pub unions: u32,
     pub threads: Span,
     pub parent: u32,
     pub memory: u32,

@@ -3,7 +3,11 @@
 //! Items are compared by a 64-bit digest of their value, seeded at random. A collision could block a new item; it
 //! could not admit a repeated one into a unique array.
 
-use super::{Cursor, Machine, Phase, Track, completion::Goal, stack::Container};
+use super::{
+    Cursor, Machine, Phase, Track,
+    completion::{Goal, Room},
+    stack::Container,
+};
 use sconce_schema::{
     normal::{Node, ObjectShape},
     string::StringSet,
@@ -69,7 +73,7 @@ impl Machine<'_> {
             }
             frame = self.stack.frames.get(frame.parent as usize).0;
         }
-        outermost.is_none_or(|depth| self.complete(cursor, Goal::Item(depth), usize::MAX).is_some())
+        outermost.is_none_or(|depth| self.complete(cursor, Goal::Item(depth), Room::ANY).is_some())
     }
 
     /// Whether the value at hand plainly has more completions than there are earlier items.

@@ -56,6 +56,8 @@ pub(crate) struct Tables {
     pub longest_token: usize,
     /// The most arrays, objects and strings that one token opens.
     pub most_opened: usize,
+    /// At least as many commas as one token can have outside strings.
+    pub most_commas: usize,
     pub escapes: Escapes,
     pub(super) words: usize,
     pub(super) outside: Vec<Outside>,
@@ -81,6 +83,12 @@ pub(crate) struct Tables {
 
 fn leading_space(bytes: &[u8]) -> usize {
     bytes.iter().take_while(|&&byte| WHITESPACE.contains(byte)).count()
+}
+
+/// Two commas with no value between them lie in a string.
+fn commas(bytes: &[u8]) -> usize {
+    let between = bytes.split(|&byte| byte == b',').skip(1).filter(|part| leading_space(part) < part.len());
+    between.count() + usize::from(bytes.contains(&b','))
 }
 
 /// The bytes that JSON can have after `byte`, outside strings.
@@ -127,6 +135,7 @@ impl Tables {
             first_small: forest.len(),
             longest_token: all.iter().map(|piece| piece.bytes.len()).max().unwrap_or(0),
             most_opened: 0,
+            most_commas: all.iter().map(|piece| commas(piece.bytes)).max().unwrap_or(0),
             escapes,
             forest,
             root,

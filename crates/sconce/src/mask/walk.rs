@@ -22,11 +22,17 @@ const UNFINISHED_BYTES: u64 = 11;
 /// Fewer digit tokens than this are quicker to judge than to look up.
 const MANY: usize = 16;
 
+/// Up to this many tokens, a completion is quick to find.
+const SHORT_COMPLETION: usize = 32;
+
 const DIGITS: ByteSet = ByteSet::of(b"0123456789");
 
 /// Says whether a document can be closed from a state, with some tokens to spare.
 pub(crate) trait Allowance {
     fn covers(&self, machine: &mut Machine, cursor: &Cursor, spare: u64) -> bool;
+
+    /// How many tokens a completion may take.
+    fn tokens(&self) -> usize;
 }
 
 /// Which tokens of a string's trie the automaton is asked about.
@@ -144,10 +150,25 @@ impl<'w, 'a> Walk<'w, 'a> {
         if !self.machine.enter_number(&mut number) {
             return;
         }
-        if self.machine.takes_any_digits(&number, count)
-            && (self.budget.is_none() || self.fits(&number, self.number_slack(&number)))
-        {
-            return self.set(tokens);
+        let is_covered = self.budget.is_some() && self.fits(&number, self.number_slack(&number));
+        match self.budget {
+            // No digits can use up the budget.
+            Some(budget) if is_covered => {
+                self.budget = None;
+                self.digits(place, &number, count, tokens);
+                return self.budget = Some(budget);
+            }
+            // While completions are long, finding one for each token is too slow. One digit at a time writes any number.
+            Some(budget) if budget.tokens() > SHORT_COMPLETION => {
+                for &(byte, target) in edges.iter().filter(|edge| DIGITS.contains(edge.0)) {
+                    self.machine
+                        .after(&number, byte)
+                        .map(|next| self.allow(tables.outside[target as usize].own, &next));
+                }
+                return;
+            }
+            None if self.machine.takes_any_digits(&number, count) => return self.set(tokens),
+            _ => {}
         }
         let is_worth_sharing = tokens.len() > MANY && self.budget.is_none() && !self.is_in_shared;
         let Some(prefix) = is_worth_sharing.then(|| self.machine.number_prefix(&number)).flatten() else {
@@ -168,7 +189,9 @@ impl<'w, 'a> Walk<'w, 'a> {
     fn number_slack(&self, cursor: &Cursor) -> u64 {
         let leaves = self.machine.stack.leaves.slice(cursor.scalar.leaves);
         let longest = leaves.iter().map(|leaf| self.machine.number(leaf).longest_completion()).max();
-        longest.filter(|_| cursor.scalar.is_kept).unwrap_or(0)
+        let is_begun = matches!(cursor.phase, Phase::Number(section) if section.is_complete());
+        let is_alone = leaves.len() == 1 && !cursor.frame.is_watched && (is_begun || cursor.scalar.is_kept);
+        longest.filter(|_| cursor.scalar.is_kept).unwrap_or(0) + if is_alone { 0 } else { MARGIN }
     }
 
     /// The distinct positions of the regular leaves, each with the index of a leaf that has it.
@@ -220,7 +243,11 @@ impl<'w, 'a> Walk<'w, 'a> {
             interiors.push(interior);
         }
         let is_tracked = self.machine.is_tracked(cursor);
-        if !is_judged && !cursor.scalar.is_kept && !positions.iter().any(|(at, _)| at.language.automaton().is_any()) {
+        // Where the budget does not cover them all, the tokens of a narrow language are worth judging one by one.
+        let is_narrow = |(interior, (at, _)): (&Option<Arc<Interior>>, &(Position, _))| {
+            !at.takes_all(part) && interior.as_ref().is_some_and(|interior| interior.dense.is_empty())
+        };
+        if !is_judged && !cursor.scalar.is_kept && interiors.iter().zip(&positions).all(is_narrow) {
             self.stays(part.stays, cursor, Scope::All);
         } else if (is_tracked && !has_plenty) || self.budget.is_some() {
             self.stays(part.stays, cursor, Scope::Corrections);
@@ -308,8 +335,7 @@ impl<'w, 'a> Walk<'w, 'a> {
         closed.scalar.leaves = Span::new(leaf, leaf + 1);
         let is_exact = positions == 1 && !(cursor.scalar.is_kept && self.machine.grammar.schema.needs_fresh());
         let (is_any, least) = (at.language.automaton().is_any(), at.language.room(at.length).0);
-        let escaped = if self.machine.grammar.escapes.affects_common_text() { 12 } else { 1 };
-        let rest = if is_any { u64::from(least) } else { (at.language.size() - 2) * escaped }
+        let rest = self.machine.grammar.bytes(at.language.size_from(at.state, at.length))
             + if is_exact { 1 } else { 1 + MARGIN };
         if !self.machine.end_unknown_string(&mut closed) {
             return None;

@@ -6,7 +6,7 @@
 use super::{Matcher, State};
 use crate::{
     Error, Token,
-    automaton::{Cursor, Machine},
+    automaton::{Cursor, Machine, Room},
     constraint::Compiled,
     mask::{self, Allowance, Walk},
 };
@@ -17,7 +17,7 @@ use std::{cell::Cell, sync::OnceLock};
 const CACHED_COSTS: usize = 1 << 14;
 
 /// To tell a user how many tokens are needed, a document is written out up to this many.
-const REPORTED_TOKENS: usize = 10_000;
+const REPORTED_TOKENS: usize = 2_000;
 
 /// What a constraint has learnt about the states that it met under a tight budget, by their signature.
 #[derive(Default)]
@@ -49,12 +49,12 @@ impl<'a> Purse<'a> {
         Self { compiled, tokens, peak: Cell::new(0) }
     }
 
-    /// The state's completion, unless it has more bytes than the tokens could hold.
+    /// The state's completion, unless it is longer than the tokens could be.
     fn completion(&self, machine: &mut Machine, cursor: &Cursor) -> Option<Vec<Token>> {
         let vocabulary = &self.compiled.vocabulary;
-        vocabulary.encode_shortest(
-            &machine.completion(cursor, self.tokens.saturating_mul(vocabulary.tables().longest_token))?,
-        )
+        let (tables, times) = (vocabulary.tables(), |each| self.tokens.saturating_mul(each));
+        let room = Room { bytes: times(tables.longest_token), commas: times(tables.most_commas) };
+        vocabulary.encode_shortest(&machine.completion(cursor, room)?)
     }
 
     fn cost(&self, machine: &mut Machine, cursor: &Cursor) -> Option<(u32, Option<Token>)> {
@@ -74,6 +74,10 @@ impl Allowance for Purse<'_> {
         let needed = cost.map_or(u64::MAX, |cost| spare + u64::from(cost.0));
         self.peak.set(self.peak.get().max(needed));
         needed <= self.tokens as u64
+    }
+
+    fn tokens(&self) -> usize {
+        self.tokens
     }
 }
 
@@ -112,8 +116,7 @@ impl Matcher {
         self.tokens_left().is_some_and(|left| {
             let Compiled { grammar, vocabulary, .. } = &*self.constraint.0;
             let levels = self.state.cursor.frame.depth as usize + 1 + vocabulary.tables().most_opened;
-            let escaped = if grammar.escapes.affects_common_text() { 12 } else { 1 };
-            left as u64 <= grammar.schema.reserve(levels).saturating_mul(escaped)
+            left as u64 <= grammar.bytes(grammar.schema.reserve(levels))
         })
     }
 
@@ -136,6 +139,12 @@ impl Matcher {
             return self.fill_ordinary(mask);
         }
         let machine = &mut Machine { grammar: &compiled.grammar, stack: &mut self.stack };
+        // One token changes what is owed only in the values that it opens or enters, and where it settles a union.
+        let levels = self.state.cursor.frame.unions as usize + 1 + tables.most_opened + tables.most_commas;
+        let growth = compiled.grammar.bytes(compiled.grammar.schema.level_reserve().saturating_mul(levels as u64));
+        if Purse::new(compiled, tokens).covers(machine, &self.state.cursor, growth) {
+            return self.fill_ordinary(mask);
+        }
         Walk::run(machine, tables, &self.state.cursor, Some(&purse), &mut self.ops);
         if purse.peak.get() <= tokens as u64 {
             peaks.insert(signature, purse.peak.get());
