@@ -71,9 +71,14 @@ impl Sampler {
                 return Ok(Choice { token, is_forced_by_budget: false });
             }
             matcher.fill_mask(&mut mask);
-            let token = self.draw(logits, &mask)?;
-            matcher.accept(token).map_err(|refusal| Error::Logits(refusal.to_string()))?;
-            Ok(Choice { token, is_forced_by_budget: true })
+            // The mask judges some tokens by an estimate, and `accept` has the last word.
+            loop {
+                let token = self.draw(logits, &mask)?;
+                if matcher.accept(token).is_ok() {
+                    return Ok(Choice { token, is_forced_by_budget: true });
+                }
+                mask[token as usize / 32] &= !(1 << (token % 32));
+            }
         });
         self.mask = mask;
         choice

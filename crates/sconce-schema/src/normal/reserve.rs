@@ -7,6 +7,9 @@ use std::sync::OnceLock;
 /// Paths through the graph are summed up to this many levels. Each further level counts as the largest.
 const LEVELS: usize = 16;
 
+/// The most bytes that finish an escape.
+const ESCAPE: u64 = 12;
+
 #[derive(Debug, Default)]
 pub(super) struct Reserve {
     /// For each node, bytes that are enough to finish a value of it, once the values inside are finished.
@@ -39,7 +42,7 @@ impl Reserve {
             node.objects.retain(|shape| shape.measure(sizes) != INFINITE);
             let longest = |set: &StringSet| match set {
                 StringSet::Listed(literals) => literals.iter().map(text_size).max().unwrap_or(0),
-                StringSet::Regular(language) => language.size() + 12,
+                StringSet::Regular(language) => language.size(),
             };
             let scalars =
                 node.strings.iter().map(longest).chain(node.numbers.iter().map(|shape| shape.longest_completion()));
@@ -77,12 +80,15 @@ impl Schema {
             std::array::from_fn(lengthen)
         });
         let beyond = self.reserve.largest.saturating_mul(levels.saturating_sub(LEVELS) as u64);
-        paths[levels.min(LEVELS)].saturating_add(beyond).saturating_mul(self.reserve.factor.unwrap_or(1))
+        paths[levels.min(LEVELS)]
+            .saturating_add(beyond)
+            .saturating_add(ESCAPE)
+            .saturating_mul(self.reserve.factor.unwrap_or(1))
     }
 
     /// Bytes that are enough to finish any one value, once the values inside it are finished.
     pub fn level_reserve(&self) -> u64 {
-        self.reserve.largest.saturating_mul(self.reserve.factor.unwrap_or(1))
+        (self.reserve.largest + ESCAPE).saturating_mul(self.reserve.factor.unwrap_or(1))
     }
 
     /// Whether finishing a document can call for a key or an item that is unlike those already written.

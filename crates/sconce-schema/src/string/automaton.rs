@@ -30,6 +30,8 @@ pub struct Automaton {
     /// Every state has completions without end; every state takes at least two characters.
     pub(super) is_endless: bool,
     pub(super) is_branching: bool,
+    /// A lower bound on the number of strings that each state accepts.
+    pub(super) counts: Vec<u64>,
     /// How many characters each state is sure to survive.
     safe: Vec<u32>,
 }
@@ -42,7 +44,10 @@ impl Automaton {
         let can_fail = |state: usize| table.next[state * table.classes..][..table.classes].contains(&DEAD);
         let safe = Table::distances(&sources, can_fail);
         let (longest, mut sizes) = (longest(&sources), vec![0; alphabet.len()]);
-        alphabet.runs_in(super::ALL_CHARS[0]).for_each(|(run, class)| sizes[class as usize] += run.1 + 1 - run.0);
+        [(0, 0xD7FF), (0xE000, char::MAX as u32)]
+            .into_iter()
+            .flat_map(|real| alphabet.runs_in(real))
+            .for_each(|(run, class)| sizes[class as usize] += run.1 + 1 - run.0);
         let outlets =
             |row: &[State]| row.iter().zip(&sizes).filter(|edge| *edge.0 != DEAD).map(|edge| edge.1).sum::<u32>();
         Some(Arc::new(Self {
@@ -51,6 +56,7 @@ impl Automaton {
             ascii: std::array::from_fn(|code| alphabet.class(code as u32) as u8),
             is_endless: longest.iter().all(|&length| length == UNBOUNDED),
             is_branching: table.next.chunks(table.classes).all(|row| outlets(row) > 1),
+            counts: counts(&table, &longest, &sizes),
             longest,
             depths: depths(&sources, &shortest),
             width: super::members::width(&alphabet, &table),
@@ -175,6 +181,20 @@ impl Automaton {
         }
         states.iter().any(|&state| self.accepts(state))
     }
+}
+
+/// `sizes` are those of the classes.
+fn counts(table: &Table, longest: &[u32], sizes: &[u32]) -> Vec<u64> {
+    let mut order: Vec<_> = (0..table.len()).filter(|&state| longest[state] < UNBOUNDED).collect();
+    order.sort_unstable_by_key(|&state| longest[state]);
+    let mut counts = vec![u64::MAX; table.len()];
+    for state in order {
+        let onward =
+            |class| table.targets(state as State, class).iter().map(|&to| counts[to as usize]).max().unwrap_or(0);
+        let each = sizes.iter().enumerate().map(|(class, &size)| onward(class).saturating_mul(size.into()));
+        counts[state] = each.fold(table.accepting[state].into(), u64::saturating_add);
+    }
+    counts
 }
 
 /// Spreads each state's `shortest` back to the states that reach it, the largest first.

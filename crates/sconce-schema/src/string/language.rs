@@ -134,6 +134,16 @@ impl Language {
         self.max == UNBOUNDED && self.automaton.longest[state as usize] == UNBOUNDED
     }
 
+    /// Whether a viable string has more than `count` completions. It may say no when unsure.
+    #[inline]
+    pub fn has_more_than(&self, state: State, length: u32, count: u64) -> bool {
+        let (least, most) = self.room(length);
+        let is_unsized = least == 0 && most >= self.automaton.longest[state as usize];
+        self.is_endless(state)
+            || (is_unsized && self.automaton.counts[state as usize] > count)
+            || self.is_inexhaustible(length)
+    }
+
     /// Whether every viable text of up to `reach` characters has more completions than a document has room for.
     #[inline]
     pub fn is_inexhaustible(&self, reach: u32) -> bool {

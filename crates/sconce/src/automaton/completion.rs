@@ -58,7 +58,10 @@ struct Search<'m, 'a> {
 impl Machine<'_> {
     /// Bytes that finish the document, unless there would be more than `most` allows.
     pub fn completion(&mut self, cursor: &Cursor, most: Room) -> Option<Vec<u8>> {
-        self.complete(cursor, Goal::Document, most)
+        let height = self.stack.height();
+        let is_whole = self.may_end(cursor);
+        self.stack.cut(height);
+        if is_whole { Some(Vec::new()) } else { self.complete(cursor, Goal::Document, most) }
     }
 
     pub(super) fn complete(&mut self, cursor: &Cursor, goal: Goal, most: Room) -> Option<Vec<u8>> {

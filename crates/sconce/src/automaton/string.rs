@@ -141,11 +141,13 @@ impl<'a> Machine<'a> {
         seen: Trail,
         first: Option<&[CharRange]>,
     ) -> bool {
+        let taken = u64::from(object.names().all().end) + if seen.exists() { self.stack.seen.len() as u64 } else { 0 };
         let is_new = |rest: String| {
             !seen.holds(rest.chars().map(u32::from), &self.stack.seen)
                 && !object.names().contains(&format!("{text}{rest}"))
         };
-        (first.is_none() && language.is_endless(state)) || language.completions(state, length, first).any(is_new)
+        (first.is_none() && language.has_more_than(state, length, taken))
+            || language.completions(state, length, first).any(is_new)
     }
 
     #[inline]
@@ -210,7 +212,7 @@ impl<'a> Machine<'a> {
                     };
                     let is_twin = || self.stack.leaves.slice(self.stack.leaves.since(start)).contains(&next);
                     if language.is_viable(state, scalar.chars)
-                        && (!is_contested || language.is_endless(state) || has_new_key())
+                        && (!is_contested || has_new_key())
                         && (language.automaton().is_deterministic() || !is_twin())
                     {
                         (is_viable, is_free) = (true, is_free && language.is_any());

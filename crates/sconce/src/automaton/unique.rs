@@ -82,8 +82,11 @@ impl Machine<'_> {
         match cursor.phase {
             Phase::Value => threads.iter().any(|thread| is_endless(self.grammar.schema.node(thread.want))),
             Phase::Key | Phase::String => {
-                let is_endless =
-                    |leaf| self.language(cursor, leaf).is_some_and(|(language, state)| language.is_endless(state));
+                let is_endless = |leaf| {
+                    self.language(cursor, leaf).is_some_and(|(language, state)| {
+                        language.has_more_than(state, scalar.chars, cursor.watch.items.into())
+                    })
+                };
                 let leaves = self.stack.leaves.slice(scalar.leaves).iter();
                 scalar.is_free
                     || (scalar.partial.is_none() && leaves.filter(|leaf| leaf.track != Track::Number).any(is_endless))

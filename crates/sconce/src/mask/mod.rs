@@ -2,15 +2,17 @@
 //!
 //! A mask is a slice of `u32` words in which token `i` is bit `i % 32` of word `i / 32`.
 
+mod allowance;
 mod interior;
 mod recipe;
 mod shapes;
 mod tables;
 mod walk;
 
+pub(crate) use allowance::Allowance;
 pub(crate) use recipe::{Op, Recipes, apply};
 pub(crate) use tables::Tables;
-pub(crate) use walk::{Allowance, Walk};
+pub(crate) use walk::Walk;
 
 use crate::Token;
 use pulp::{Arch, Simd, WithSimd};

@@ -1,7 +1,8 @@
 //! Works out a mask by following the automaton into the vocabulary's tables. Each step of it judges a group of tokens.
 
 use super::{
-    Op, Tables,
+    Allowance, Op, Tables,
+    allowance::Covered,
     interior::{Interior, Key, Position},
     tables::{LONG_SPACE, Part},
 };
@@ -13,12 +14,6 @@ use crate::{
 use smallvec::SmallVec;
 use std::sync::Arc;
 
-/// Tokens to spare where a group is judged by a stand-in, whose completion may differ a little from a member's.
-const MARGIN: u64 = 8;
-
-/// The most bytes that finish a character.
-const UNFINISHED_BYTES: u64 = 11;
-
 /// Fewer digit tokens than this are quicker to judge than to look up.
 const MANY: usize = 16;
 
@@ -26,14 +21,6 @@ const MANY: usize = 16;
 const SHORT_COMPLETION: usize = 32;
 
 const DIGITS: ByteSet = ByteSet::of(b"0123456789");
-
-/// Says whether a document can be closed from a state, with some tokens to spare.
-pub(crate) trait Allowance {
-    fn covers(&self, machine: &mut Machine, cursor: &Cursor, spare: u64) -> bool;
-
-    /// How many tokens a completion may take.
-    fn tokens(&self) -> usize;
-}
 
 /// Which tokens of a string's trie the automaton is asked about.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,11 +33,11 @@ enum Scope {
 }
 
 pub(crate) struct Walk<'w, 'a> {
-    machine: &'w mut Machine<'a>,
+    pub(super) machine: &'w mut Machine<'a>,
     tables: &'w Tables,
-    budget: Option<&'w dyn Allowance>,
+    pub(super) budget: Option<&'w dyn Allowance>,
     /// Whether the walk has gone past a string whose text it does not know, and that may be met again.
-    has_stand_in: bool,
+    pub(super) has_stand_in: bool,
     /// Whether the walk is working out an entry of the shared cache.
     is_in_shared: bool,
     ops: &'w mut Vec<Op>,
@@ -79,15 +66,6 @@ impl<'w, 'a> Walk<'w, 'a> {
         }
         walk.machine.stack.cut(height);
         super::recipe::rebase(walk.ops, tables);
-    }
-
-    #[inline]
-    fn fits(&mut self, cursor: &Cursor, spare: u64) -> bool {
-        self.budget.is_none_or(|budget| {
-            let may_collide =
-                self.machine.grammar.schema.needs_fresh() || matches!(cursor.phase, Phase::NextKey | Phase::Key);
-            budget.covers(self.machine, cursor, spare + if self.has_stand_in && may_collide { MARGIN } else { 0 })
-        })
     }
 
     #[inline]
@@ -150,7 +128,7 @@ impl<'w, 'a> Walk<'w, 'a> {
         if !self.machine.enter_number(&mut number) {
             return;
         }
-        let is_covered = self.budget.is_some() && self.fits(&number, self.number_slack(&number));
+        let is_covered = self.budget.is_some() && self.covers_digits(&number);
         match self.budget {
             // No digits can use up the budget.
             Some(budget) if is_covered => {
@@ -159,7 +137,7 @@ impl<'w, 'a> Walk<'w, 'a> {
                 return self.budget = Some(budget);
             }
             // While completions are long, finding one for each token is too slow. One digit at a time writes any number.
-            Some(budget) if budget.tokens() > SHORT_COMPLETION => {
+            Some(budget) if budget.tokens() > SHORT_COMPLETION && number.scalar.leaves.len() == 1 => {
                 for &(byte, target) in edges.iter().filter(|edge| DIGITS.contains(edge.0)) {
                     self.machine
                         .after(&number, byte)
@@ -186,34 +164,34 @@ impl<'w, 'a> Walk<'w, 'a> {
         self.ops.push(Op::Stay(shared));
     }
 
-    fn number_slack(&self, cursor: &Cursor) -> u64 {
-        let leaves = self.machine.stack.leaves.slice(cursor.scalar.leaves);
-        let longest = leaves.iter().map(|leaf| self.machine.number(leaf).longest_completion()).max();
-        let is_begun = matches!(cursor.phase, Phase::Number(section) if section.is_complete());
-        let is_alone = leaves.len() == 1 && !cursor.frame.is_watched && (is_begun || cursor.scalar.is_kept);
-        longest.filter(|_| cursor.scalar.is_kept).unwrap_or(0) + if is_alone { 0 } else { MARGIN }
-    }
-
-    /// The distinct positions of the regular leaves, each with the index of a leaf that has it.
+    /// The distinct positions of the regular leaves.
     #[inline]
-    fn positions(&self, cursor: &Cursor) -> SmallVec<[(Position<'a>, usize); 2]> {
-        let mut positions = SmallVec::<[(Position, usize); 2]>::new();
-        for (index, leaf) in cursor.scalar.leaves.range().zip(self.machine.stack.leaves.slice(cursor.scalar.leaves)) {
+    fn positions(&self, cursor: &Cursor) -> SmallVec<[Position<'a>; 2]> {
+        let mut positions = SmallVec::<[Position; 2]>::new();
+        for leaf in self.machine.stack.leaves.slice(cursor.scalar.leaves) {
             if let Some((language, state)) = self.machine.language(cursor, leaf)
-                && !positions.iter().any(|(known, _)| known.state == state && known.language == language)
+                && !positions.iter().any(|known| known.state == state && known.language == language)
             {
-                positions.push((
-                    Position {
-                        language,
-                        state,
-                        length: cursor.scalar.chars,
-                        is_plain: self.machine.is_plain(cursor, leaf),
-                    },
-                    index,
-                ));
+                positions.push(Position {
+                    language,
+                    state,
+                    length: cursor.scalar.chars,
+                    is_plain: self.machine.is_plain(cursor, leaf),
+                });
             }
         }
         positions
+    }
+
+    /// The cursor with only the leaves that are `at` a position.
+    pub(super) fn only_at(&mut self, cursor: &Cursor, at: &Position) -> Cursor {
+        let is_there =
+            |leaf: &Leaf| self.machine.language(cursor, leaf).is_some_and(|own| own == (at.language, at.state));
+        let leaves: SmallVec<[Leaf; 4]> =
+            self.machine.stack.leaves.slice(cursor.scalar.leaves).iter().copied().filter(is_there).collect();
+        let mut only = *cursor;
+        only.scalar.leaves = self.machine.stack.leaves.extend(&leaves);
+        only
     }
 
     fn string(&mut self, part: &Part, cursor: &Cursor) {
@@ -222,32 +200,32 @@ impl<'w, 'a> Walk<'w, 'a> {
             self.stays(part.stays, cursor, Scope::Tracked);
             return self.closes(part.closes, cursor, Scope::Tracked);
         }
-        let (mut is_judged, mut has_plenty, mut has_all) = (true, false, false);
+        let covered = self.budget.map_or(Covered::All, |_| self.covered(cursor, &positions));
+        let (mut has_plenty, mut has_all) = (false, false);
         let mut interiors = SmallVec::<[Option<Arc<Interior>>; 2]>::new();
-        for &(at, leaf) in &positions {
+        for &at in &positions {
             let (automaton, takes_all) = (at.language.automaton(), at.takes_all(part));
             let is_free = takes_all && automaton.is_any() && at.language.room(at.length).0 == 0;
             let interior = (!is_free).then(|| tables.interior(part, at));
-            let spare = self.budget.map_or(Some(true), |_| self.room_in_budget(cursor, at, leaf, positions.len()));
             match &interior {
-                _ if spare.is_none() || has_all => {}
+                _ if covered == Covered::None || has_all => {}
                 Some(interior) if !takes_all => self.ops.push(Op::Stay(interior.clone())),
                 _ if part.id == 0 => self.ops.push(Op::Free),
                 _ => self.set(tables.forest.node(part.stays).tokens),
             }
-            if spare == Some(false) {
-                self.clear(part.unfinished);
-            }
             has_plenty |= automaton.is_total(at.state) && at.language.is_endless(at.state);
-            (is_judged, has_all) = (is_judged && spare.is_some(), has_all || (takes_all && spare.is_some()));
+            has_all |= takes_all;
             interiors.push(interior);
+        }
+        if covered == Covered::Whole {
+            self.clear(part.unfinished);
         }
         let is_tracked = self.machine.is_tracked(cursor);
         // Where the budget does not cover them all, the tokens of a narrow language are worth judging one by one.
-        let is_narrow = |(interior, (at, _)): (&Option<Arc<Interior>>, &(Position, _))| {
+        let is_narrow = |(interior, at): (&Option<Arc<Interior>>, &Position)| {
             !at.takes_all(part) && interior.as_ref().is_some_and(|interior| interior.dense.is_empty())
         };
-        if !is_judged && !cursor.scalar.is_kept && interiors.iter().zip(&positions).all(is_narrow) {
+        if covered == Covered::None && !cursor.scalar.is_kept && interiors.iter().zip(&positions).all(is_narrow) {
             self.stays(part.stays, cursor, Scope::All);
         } else if (is_tracked && !has_plenty) || self.budget.is_some() {
             self.stays(part.stays, cursor, Scope::Corrections);
@@ -258,11 +236,17 @@ impl<'w, 'a> Walk<'w, 'a> {
         // One position may judge its closing tokens in bulk: what follows the quote does not depend on their text,
         // unless that text can be met again and could use up what the language has.
         let is_blind =
-            |&index: &usize| !cursor.scalar.is_kept || positions[index].0.language.is_inexhaustible(tables.later_reach);
+            |&index: &usize| !cursor.scalar.is_kept || positions[index].language.is_inexhaustible(tables.later_reach);
         let rejected = |&index: &usize| interiors[index].as_ref().map_or(0, |interior| interior.rejected.len());
-        let widest = (0..positions.len()).filter(is_blind).min_by_key(rejected);
+        // A budget must also know which other languages accept the text.
+        let widest = (0..positions.len())
+            .filter(is_blind)
+            .min_by_key(rejected)
+            .filter(|_| positions.len() == 1 || self.budget.is_none());
         if let Some(index) = widest {
-            self.closes_in_bulk(part, cursor, positions[index].0, interiors[index].as_ref(), positions.len() > 1);
+            let closing = if positions.len() > 1 { self.only_at(cursor, &positions[index]) } else { *cursor };
+            self.closes_in_bulk(part, closing, interiors[index].as_ref());
+            self.closes(part.pairs, cursor, Scope::All);
         }
         for (_, interior) in interiors.iter().enumerate().filter(|entry| Some(entry.0) != widest) {
             match interior {
@@ -275,31 +259,15 @@ impl<'w, 'a> Walk<'w, 'a> {
         }
     }
 
-    fn closes_in_bulk(
-        &mut self,
-        part: &Part,
-        cursor: &Cursor,
-        at: Position,
-        interior: Option<&Arc<Interior>>,
-        has_others: bool,
-    ) {
-        let mut closed = *cursor;
-        if has_others {
-            let is_there =
-                |leaf: &Leaf| self.machine.language(cursor, leaf).is_some_and(|own| own == (at.language, at.state));
-            let leaves: SmallVec<[Leaf; 4]> =
-                self.machine.stack.leaves.slice(cursor.scalar.leaves).iter().copied().filter(is_there).collect();
-            closed.scalar.leaves = self.machine.stack.leaves.extend(&leaves);
-        }
-        let before = self.has_stand_in;
-        if interior.is_none_or(|interior| !interior.accepted.is_empty()) && self.machine.end_unknown_string(&mut closed)
+    fn closes_in_bulk(&mut self, part: &Part, mut cursor: Cursor, interior: Option<&Arc<Interior>>) {
+        let (before, is_kept) = (self.has_stand_in, cursor.scalar.is_kept);
+        if interior.is_none_or(|interior| !interior.accepted.is_empty()) && self.machine.end_unknown_string(&mut cursor)
         {
-            self.has_stand_in |= cursor.scalar.is_kept;
-            self.outside(part.any_tail, &closed);
+            self.has_stand_in |= is_kept;
+            self.outside(part.any_tail, &cursor);
             self.has_stand_in = before;
             self.ops.extend(interior.filter(|interior| !interior.rejected.is_empty()).cloned().map(Op::Reject));
         }
-        self.closes(part.pairs, cursor, Scope::All);
     }
 
     /// Judges the closing tokens whose text is among those that a language has `accepted`.
@@ -326,23 +294,6 @@ impl<'w, 'a> Walk<'w, 'a> {
         if self.machine.step(&mut next, b'"') {
             self.outside(self.tables.tail_of(node), &next);
         }
-    }
-
-    /// `None` unless the budget covers every token that stays at `at` and ends on a whole character. Otherwise, whether
-    /// it covers those that end inside one, too.
-    fn room_in_budget(&mut self, cursor: &Cursor, at: Position, leaf: usize, positions: usize) -> Option<bool> {
-        let mut closed = *cursor;
-        closed.scalar.leaves = Span::new(leaf, leaf + 1);
-        let is_exact = positions == 1 && !(cursor.scalar.is_kept && self.machine.grammar.schema.needs_fresh());
-        let (is_any, least) = (at.language.automaton().is_any(), at.language.room(at.length).0);
-        let rest = self.machine.grammar.bytes(at.language.size_from(at.state, at.length))
-            + if is_exact { 1 } else { 1 + MARGIN };
-        if !self.machine.end_unknown_string(&mut closed) {
-            return None;
-        }
-        let is_unchanged = is_any && least == 0 && !cursor.scalar.is_kept && cursor.scalar.leaves.len() == 1;
-        let fits = if is_unchanged { self.fits(cursor, 0) } else { self.fits(&closed, rest) };
-        fits.then(|| self.fits(&closed, rest + UNFINISHED_BYTES))
     }
 
     /// Calls `visit` for the children of `node` that are in scope and inside the string.
