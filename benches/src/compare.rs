@@ -126,7 +126,9 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
         writeln!(out, "| {name} | {} | {} |", both.len(), theirs_on_both.row())?;
         writeln!(out, "| sconce on the same | {} | {} |", both.len(), ours_on_both.row())?;
         writeln!(out, "| **times faster than {name}** | | {} |", ours_on_both.ratios(&theirs_on_both))?;
-        writeln!(out, "| sconce where {name} fails | {} | {} |", only_ours.len(), of(&ours, &only_ours).row())?;
+        if !only_ours.is_empty() {
+            writeln!(out, "| sconce where {name} fails | {} | {} |", only_ours.len(), of(&ours, &only_ours).row())?;
+        }
         curves.push((name, theirs_on_both));
     }
     arguments.plot.as_ref().map_or(Ok(()), |path| figures::plot(path, &curves))

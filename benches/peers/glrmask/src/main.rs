@@ -14,7 +14,9 @@ impl Engine for Glrmask {
 
     fn compile(&self, schema: &str) -> Result<Constraint, Refused> {
         let options = CompileOptions::default();
-        Grammar::from_json_schema(schema).and_then(|g| g.compile_with(&self.0, options)).map_err(|e| e.to_string().into())
+        Grammar::from_json_schema(schema)
+            .and_then(|g| g.compile_with(&self.0, options))
+            .map_err(|e| e.to_string().into())
     }
     fn start<'a>(compiled: &'a Constraint) -> ConstraintState<'a> {
         compiled.start()
