@@ -51,9 +51,12 @@ const KEYWORDS: [&str; 5] = [
 pub struct Arguments {
     /// How many schemas to draw
     #[arg(long, default_value_t = 1000)]
-    count: u64,
+    count: usize,
     #[arg(long, default_value_t = 0)]
     seed: u64,
+    /// The number of the first case, to draw one again alone
+    #[arg(long, default_value_t = 0)]
+    first: u64,
 }
 
 struct Source {
@@ -191,7 +194,7 @@ impl Source {
 }
 
 pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
-    for index in 0..arguments.count {
+    for index in (arguments.first..).take(arguments.count) {
         let mut source = Source { random: SmallRng::seed_from_u64(arguments.seed << 32 | index), draft: 0 };
         let (theme, depth) = (source.pick(&[0, 1, 2, 2, 3, 3, 3]), source.pick(&[1, 2, 2, 3]));
         source.draft = source.pick(&[0, 1, 2, 3, 4, 4, 4]);

@@ -29,6 +29,12 @@ fn a_refusal_has_a_kind_and_a_place() {
             "/items",
             r#"{"enum": [1], "minimum": 2}"#,
         ),
+        (
+            r#"{"prefixItems": [{}, {}, false], "not": {"uniqueItems": true}}"#,
+            Kind::Unsupported,
+            "",
+            r#"{"prefixItems": [{}, {}, false], "not": {"uniqueItems": true}}"#,
+        ),
         (r#"{"minLength": 5000000000}"#, Kind::Unsupported, "/minLength", "5000000000"),
         (r#"{"maximum": 1e999999999}"#, Kind::Limit("number_digits"), "/maximum", "1e999999999"),
         (

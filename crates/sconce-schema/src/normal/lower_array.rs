@@ -94,7 +94,8 @@ impl Builder<'_> {
 impl ArrayShape {
     /// An array can be made to repeat an item as long as it can always take two more of one kind.
     pub(super) fn check_repeat(&self, sizes: &[u64]) -> Outcome<()> {
-        if self.max == UNBOUNDED && self.tallies.is_empty() && sizes[self.rest as usize] != super::INFINITE {
+        let has_no_end = self.prefix.iter().chain([&self.rest]).all(|&item| sizes[item as usize] != super::INFINITE);
+        if self.max == UNBOUNDED && self.tallies.is_empty() && has_no_end {
             return Ok(());
         }
         Err(Fault::unsupported(
