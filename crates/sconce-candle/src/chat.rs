@@ -6,7 +6,7 @@ use crate::{
 };
 use minijinja::{Environment, ErrorKind, syntax::SyntaxConfig, value::Serde};
 use sconce::{Token, Vocabulary};
-use serde_json::{Value, json};
+use serde_json::json;
 
 /// For a model without a template of its own.
 const PLAIN: &str = "{{ bos_token }}{% for message in messages %}{{ message.content }}\n\n{% endfor %}";
@@ -22,11 +22,7 @@ pub(crate) struct Chat {
 
 impl Chat {
     pub fn open(source: &Source) -> Result<Self, Error> {
-        let config: Value = source
-            .optional("tokenizer_config.json")?
-            .map(|path| source::read_json(&path))
-            .transpose()?
-            .unwrap_or_default();
+        let config = source.optional_json("tokenizer_config.json")?;
         let listed =
             config["chat_template"].as_array().and_then(|list| list.iter().find(|entry| entry["name"] == "default"));
         let template = match listed.map_or(&config["chat_template"], |entry| &entry["template"]).as_str() {

@@ -90,8 +90,7 @@ impl Model {
                 "its heads do not divide evenly, or its layers have biases, which are not supported",
             ));
         }
-        let generation: Value =
-            source.optional("generation_config.json")?.map(|path| read_json(&path)).transpose()?.unwrap_or_default();
+        let generation = source.optional_json("generation_config.json")?;
         let ends: Vec<_> = end_tokens(&json).chain(end_tokens(&generation)).collect();
         let options =
             VocabularyOptions { end_tokens: (!ends.is_empty()).then_some(ends), width: Some(config.vocab_size) };

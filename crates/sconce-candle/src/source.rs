@@ -104,6 +104,11 @@ impl Source {
         }
     }
 
+    /// A JSON file's contents, or null if the model has no such file.
+    pub fn optional_json(&self, file: &str) -> Result<serde_json::Value, Error> {
+        self.optional(file)?.map_or(Ok(serde_json::Value::Null), |path| read_json(&path))
+    }
+
     pub fn required(&self, file: &str) -> Result<PathBuf, Error> {
         self.optional(file)?.ok_or_else(|| match self.hub {
             Some(_) if is_offline() => self.unknown(&format!("HF_HUB_OFFLINE is set, and {file} is not in the cache")),

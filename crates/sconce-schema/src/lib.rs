@@ -28,6 +28,6 @@ pub use options::{KeyOrder, Limits, Options};
 pub const UNBOUNDED: u32 = u32::MAX;
 
 /// Runs one level of a recursion whose depth the input chooses, on a new stack segment if this one is nearly full.
-fn deeper<T>(level: impl FnOnce() -> T) -> T {
+pub fn deeper<T>(level: impl FnOnce() -> T) -> T {
     stacker::maybe_grow(128 << 10, 2 << 20, level)
 }

@@ -109,8 +109,3 @@ impl Iterator for ByteSet {
         Some(word as u8 * 64 + bit as u8)
     }
 }
-
-/// Runs one level of a recursion whose depth the input chooses, on a new stack segment if this one is nearly full.
-fn deeper<T>(level: impl FnOnce() -> T) -> T {
-    stacker::maybe_grow(128 << 10, 2 << 20, level)
-}

@@ -269,11 +269,10 @@ impl Algebra {
             let start = product.len();
             for b in other {
                 self.meter.spend(10)?;
-                let (first, second) = (&a.shape, &b.shape);
-                let shape = match (is_any(first), is_any(second)) {
-                    (true, _) => Some(second.clone()),
-                    (_, true) => Some(first.clone()),
-                    _ => first.intersect(second, self)?.map(Rc::new),
+                let shape = match (is_any(&a.shape), is_any(&b.shape)) {
+                    (true, _) => Some(b.shape.clone()),
+                    (_, true) => Some(a.shape.clone()),
+                    _ => a.shape.intersect(&b.shape, self)?.map(Rc::new),
                 };
                 let Some(shape) = shape else { continue };
                 // If `a` lies within one alternative, its parts in the others add nothing.

@@ -7,9 +7,9 @@ use super::{
     Cursor, Leaf, Machine, Phase,
     stack::{Container, Frame, Thread},
 };
-use crate::deeper;
 use foldhash::HashMap;
 use sconce_schema::{
+    deeper,
     normal::{Entry, INFINITE, NodeId, string_size, text_size},
     number::Section,
 };
