@@ -3,6 +3,7 @@
 mod cases;
 mod compare;
 mod figures;
+mod generate;
 mod oracle;
 mod random;
 mod replay;
@@ -32,6 +33,8 @@ enum Command {
     Scale(scale::Arguments),
     /// Time sconce beside other engines, and print a table
     Compare(compare::Arguments),
+    /// Time whole documents from a model beside a llama.cpp server, and print a table
+    Generate(generate::Arguments),
 }
 
 #[derive(clap::Args)]
@@ -69,6 +72,7 @@ fn main() -> ExitCode {
         Command::Score(arguments) => score::run(&arguments, out),
         Command::Random(arguments) => random::run(&arguments, out),
         Command::Scale(arguments) => scale::run(&arguments, out),
+        Command::Generate(arguments) => generate::run(&arguments, out),
         Command::Compare(arguments) => compare::run(&arguments, out),
     };
     match outcome {

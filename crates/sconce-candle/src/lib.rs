@@ -16,16 +16,17 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod chat;
+mod decoder;
 mod error;
 mod generator;
-mod logits;
 mod model;
+mod options;
 mod sampler;
-mod source;
 
 pub use error::Error;
-pub use generator::{Finish, Generator, Output};
-pub use logits::apply_mask;
-pub use model::{DEFAULT_MODEL, Job, Model, Request};
-pub use sampler::{Choice, Sampler, Sampling};
+pub use generator::{Batch, Event, Finish, Generator, Output, Queue, Ticket};
+pub use model::{DEFAULT_MODEL, Job, Model, Preset, Request};
+pub use options::{DeviceKind, GeneratorOptions, Quantization};
+pub use sampler::{Choice, Sampler, Sampling, apply_mask, pick_greedy};
+/// For deriving the schema of a type that [`Generator::generate_as`] makes.
+pub use schemars;

@@ -1,7 +1,7 @@
 //! Generation with a real model, which these tests download.
 
 use sconce::{Constraint, Language};
-use sconce_candle::{Finish, Generator, Model, Request, Sampling};
+use sconce_candle::{Error, Finish, Generator, Model, Request, Sampling};
 use std::ops::ControlFlow;
 
 const MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
@@ -73,4 +73,20 @@ fn forced_text_is_tokenized_as_the_tokenizer_would() {
         forced += next.len();
     }
     assert!(forced >= tokens.len() / 2, "{forced} of {}", tokens.len());
+}
+
+#[test]
+fn a_rust_type_is_generated_or_the_budget_is_an_error() {
+    #[derive(Debug, PartialEq, serde::Deserialize, schemars::JsonSchema)]
+    struct Person {
+        name: String,
+        age: u8,
+    }
+    let (generator, prompt) =
+        (Generator::load(&Model::open(MODEL).unwrap()).unwrap(), "Extract the person: Ada is 36 years old.");
+    assert_eq!(generator.generate_as::<Person>(prompt).unwrap(), Person { name: "Ada".into(), age: 36 });
+    match generator.generate_as::<Person>(Request { max_tokens: Some(9), ..prompt.into() }) {
+        Err(Error::ClosedByBudget { text }) => assert!(serde_json::from_str::<Person>(&text).is_ok()),
+        other => panic!("{other:?}"),
+    }
 }

@@ -63,6 +63,12 @@ impl Failure {
     }
 }
 
+impl Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
 /// A failure to write the result. A reader that has left wanted no more of it.
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
@@ -78,7 +84,13 @@ impl From<sconce_candle::Error> for Failure {
         use sconce_candle::Error::*;
         match error {
             Engine(sconce::Error::BudgetTooSmall { .. }) => Self::usage(format!("{error}; raise --max-tokens")),
-            Engine(_) | UnknownModel { .. } | BadFile { .. } | PromptTooLong { .. } | Sampling(_) => Self::usage(error),
+            Engine(_)
+            | UnknownModel { .. }
+            | BadFile { .. }
+            | PromptTooLong { .. }
+            | Sampling(_)
+            | MissingFeature { .. }
+            | Device(_) => Self::usage(error),
             _ => Self::running(error),
         }
     }

@@ -1,9 +1,12 @@
 //! The `sconce` command: arguments and printing.
 
+mod batch;
 mod check;
 mod failure;
 mod generate;
+mod model;
 mod schema;
+mod stats;
 
 use clap::Parser;
 use std::process::ExitCode;
@@ -17,11 +20,11 @@ use std::process::ExitCode;
                   Exit status: 0 done; 1 failed while running; 2 bad usage or a bad schema; 3 valid, but closed by the budget"
 )]
 enum Command {
-    /// Generate one document from a prompt
+    /// Generate a document from a prompt, or one for each line of a file
     #[command(
         after_help = "Example:\n  cat invoice.txt | sconce generate --schema invoice.schema.json \"Extract the invoice\""
     )]
-    Generate(generate::Arguments),
+    Generate(Box<generate::Arguments>),
     /// Check that a schema compiles, or that a text satisfies it. Needs no model
     #[command(after_help = "Example:\n  sconce check --schema invoice.schema.json --text invoice.json")]
     Check(check::Arguments),

@@ -10,7 +10,7 @@ use std::{
 use url::Url;
 
 #[derive(clap::Args)]
-#[group(id = "constraint", required = true, multiple = false)]
+#[group(id = "constraint", multiple = false)]
 struct Choice {
     /// A JSON Schema: a file, or the schema itself
     #[arg(long, value_name = "FILE|INLINE")]
@@ -77,10 +77,22 @@ impl Arguments {
         self.choice.json
     }
 
-    pub fn load(&self, language: Language) -> Result<Schema, Failure> {
-        let (mut options, given) =
-            (Options::from(language), self.choice.schema.as_deref().unwrap_or(r#"{"type": "object"}"#));
+    pub fn is_given(&self) -> bool {
+        self.choice.json || self.choice.schema.is_some()
+    }
+
+    pub fn options(&self, language: Language) -> Options {
+        let mut options = Options::from(language);
         self.limit.iter().for_each(|(name, value)| _ = set_limit(&mut options.limits, name, *value));
+        options
+    }
+
+    pub fn load(&self, language: Language) -> Result<Schema, Failure> {
+        if !self.is_given() {
+            return Err(Failure::usage("a constraint is required: give --schema or --json"));
+        }
+        let (mut options, given) =
+            (self.options(language), self.choice.schema.as_deref().unwrap_or(r#"{"type": "object"}"#));
         let is_inline = (given.trim_start().starts_with(['{', '[']) || ["true", "false"].contains(&given))
             && !Path::new(given).is_file();
         let (name, file) = if is_inline { ("--schema", None) } else { (given, std::path::absolute(given).ok()) };

@@ -9,7 +9,7 @@ use serde_json::{Value, value::RawValue};
 pub(super) const MAX_TOKENS: usize = 1 << 22;
 
 /// The names that model families give the tokens that end a turn or a text.
-const END_NAMES: [&str; 12] = [
+pub(super) const END_NAMES: [&str; 12] = [
     "</s>",
     "<eos>",
     "<end_of_turn>",

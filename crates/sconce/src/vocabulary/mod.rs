@@ -74,7 +74,8 @@ impl Vocabulary {
             )));
         }
         tokens.resize(width, Vec::new());
-        ends.retain(|&end| (end as usize) < width);
+        let mut seen = foldhash::HashSet::default();
+        ends.retain(|&end| (end as usize) < width && seen.insert(end));
         ends.iter().for_each(|&end| tokens[end as usize].clear());
         let mut singles = ByteSet::default();
         tokens.iter().filter(|bytes| bytes.len() == 1).for_each(|bytes| singles.insert(bytes[0]));
@@ -118,6 +119,11 @@ impl Vocabulary {
     /// The tokens that end the output.
     pub fn end_tokens(&self) -> &[Token] {
         &self.0.ends
+    }
+
+    /// Whether model families give this name to a token that ends a turn or a text.
+    pub fn is_end_name(name: &str) -> bool {
+        file::END_NAMES.contains(&name)
     }
 
     /// The special tokens, by name.

@@ -1,6 +1,6 @@
 //! Finds a model's files, in a folder or on the Hugging Face hub.
 
-use crate::Error;
+use crate::{Error, Preset};
 use hf_hub::{
     HFClientSync, HFError,
     progress::{DownloadEvent, Progress, ProgressEvent, ProgressHandler},
@@ -60,14 +60,34 @@ impl Source {
                 && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
         };
         if Path::new(name).exists() || name.split('/').count() > 2 || !name.split('/').all(is_word) {
-            return Err(source.unknown("it is neither a folder nor a hub name such as `owner/model`"));
+            return Err(source.unknown("it is neither a file, a folder nor a hub name such as `owner/model`"));
         }
         source.hub = Some(HFClientSync::new().map_err(|cause| source.failed("the files", &cause))?);
         Ok(source)
     }
 
+    pub fn folder(path: &Path) -> Self {
+        Self { name: path.to_string_lossy().into_owned(), hub: None }
+    }
+
+    /// Splits `owner/model/file`.
+    pub fn of_hub_file(name: &str) -> Result<(Self, &str), Error> {
+        let missing =
+            || Self::folder(name.as_ref()).unknown("there is no such file, and it is not `owner/model/file.gguf`");
+        let (end, _) = name.match_indices('/').nth(1).ok_or_else(missing)?;
+        let source = Self::new(&name[..end]).ok().filter(|source| source.hub.is_some() && !name.contains(".."));
+        Ok((source.ok_or_else(missing)?, &name[end + 1..]))
+    }
+
     fn unknown(&self, cause: &str) -> Error {
-        Error::UnknownModel { name: self.name.clone(), cause: cause.to_owned() }
+        let mut cause = cause.to_owned();
+        if self.hub.is_some() && !self.name.contains('/') {
+            cause += &format!(
+                ". The presets are {}",
+                Vec::from_iter(Preset::all().iter().map(|preset| &*preset.name)).join(", ")
+            );
+        }
+        Error::UnknownModel { name: self.name.clone(), cause }
     }
 
     fn failed(&self, file: &str, cause: &HFError) -> Error {

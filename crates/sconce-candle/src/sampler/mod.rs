@@ -1,7 +1,15 @@
 //! Picks tokens from logits, under a matcher.
 
-use crate::{Error, logits};
-use candle_core::Tensor;
+mod device;
+mod logits;
+#[cfg(test)]
+mod tests;
+
+pub use device::pick_greedy;
+pub use logits::apply_mask;
+
+use crate::{Error, decoder::with_floats};
+use candle_core::{DType, Tensor};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use sconce::{Matcher, Token};
 
@@ -39,6 +47,18 @@ pub struct Sampler {
     candidates: Vec<(f32, Token)>,
 }
 
+/// The index at which the weights reach `mass`.
+fn reach(mut weights: impl Iterator<Item = f64>, mut mass: f64) -> Option<usize> {
+    weights.position(|weight| {
+        mass -= weight;
+        mass <= 0.0 && weight > 0.0
+    })
+}
+
+fn weights(candidates: &[(f32, Token)]) -> impl Iterator<Item = f64> {
+    candidates.iter().map(|candidate| f64::from(candidate.0))
+}
+
 impl Sampling {
     /// Checks that each parameter is in its range.
     pub fn check(&self) -> Result<(), Error> {
@@ -50,6 +70,16 @@ impl Sampling {
         ];
         faults.iter().find(|fault| fault.0).map_or(Ok(()), |fault| Err(Error::Sampling(fault.1)))
     }
+
+    fn effective_temperature(&self) -> f32 {
+        let has_filter = self.top_k.is_some() || self.top_p.is_some() || self.min_p.is_some();
+        self.temperature.unwrap_or(f32::from(has_filter))
+    }
+
+    /// How many of the likeliest tokens are kept, if not all.
+    fn kept(&self) -> Option<usize> {
+        if self.effective_temperature() == 0.0 { Some(1) } else { self.top_k }
+    }
 }
 
 impl Sampler {
@@ -60,41 +90,64 @@ impl Sampler {
         Ok(Self { sampling, random, mask: Vec::new(), candidates: Vec::new() })
     }
 
-    /// Picks a token that `matcher` allows, and has it accept that token. `logits` is one row, of any float type.
+    pub(crate) fn is_greedy(&self) -> bool {
+        self.sampling.kept() == Some(1)
+    }
+
+    /// Picks a token that `matcher` allows, and has it accept that token. `logits` is one row, of any float type, on any
+    /// device.
     pub fn sample(&mut self, logits: &Tensor, matcher: &mut Matcher) -> Result<Choice, Error> {
+        self.sample_knowing(logits, matcher, None)
+    }
+
+    /// `first` is the pick from the mask without the budget, if that is known.
+    pub(crate) fn sample_knowing(
+        &mut self,
+        logits: &Tensor,
+        matcher: &mut Matcher,
+        first: Option<Token>,
+    ) -> Result<Choice, Error> {
         let mut mask = std::mem::take(&mut self.mask);
         mask.resize(matcher.vocabulary().mask_words(), 0);
-        let choice = logits::with_row(logits, |logits| {
+        let mut token = first.map(Ok).unwrap_or_else(|| {
             matcher.fill_mask_without_budget(&mut mask);
-            let token = self.draw(logits, &mask)?;
-            if matcher.accept(token).is_ok() {
-                return Ok(Choice { token, is_forced_by_budget: false });
-            }
+            self.pick(logits, &mask)
+        })?;
+        let is_forced_by_budget = matcher.accept(token).is_err();
+        if is_forced_by_budget {
             matcher.fill_mask(&mut mask);
             // The mask judges some tokens by an estimate, and `accept` has the last word.
             loop {
-                let token = self.draw(logits, &mask)?;
+                token = self.pick(logits, &mask)?;
                 if matcher.accept(token).is_ok() {
-                    return Ok(Choice { token, is_forced_by_budget: true });
+                    break;
                 }
                 mask[token as usize / 32] &= !(1 << (token % 32));
             }
-        });
+        }
         self.mask = mask;
-        choice
+        Ok(Choice { token, is_forced_by_budget })
     }
 
     /// Picks a token that `mask` allows.
     pub fn pick(&mut self, logits: &Tensor, mask: &[u32]) -> Result<Token, Error> {
-        logits::with_row(logits, |logits| self.draw(logits, mask))
+        logits::check_row(logits)?;
+        if !logits.device().is_cpu() {
+            return self.pick_on_device(logits, mask);
+        }
+        let count = self.sampling.kept().unwrap_or(usize::MAX);
+        with_floats(&logits.to_dtype(DType::F32)?, |logits| logits::best(logits, mask, count, &mut self.candidates))?;
+        self.draw(0.0)
     }
 
-    fn draw(&mut self, logits: &[f32], mask: &[u32]) -> Result<Token, Error> {
-        let Sampling { temperature, top_k, top_p, min_p, .. } = self.sampling;
-        let temperature =
-            temperature.unwrap_or(if top_k.is_some() || top_p.is_some() || min_p.is_some() { 1.0 } else { 0.0 });
-        let candidates = &mut self.candidates;
-        logits::best(logits, mask, if temperature == 0.0 { 1 } else { top_k.unwrap_or(usize::MAX) }, candidates);
+    fn pick_on_device(&mut self, logits: &Tensor, mask: &[u32]) -> Result<Token, Error> {
+        let left_out = device::shortlist(logits, mask, &self.sampling, || self.random.random(), &mut self.candidates)?;
+        self.draw(left_out)
+    }
+
+    /// Picks among the candidates. The allowed tokens that are not among them weigh `left_out`, where the best weighs 1.
+    fn draw(&mut self, left_out: f64) -> Result<Token, Error> {
+        let (candidates, temperature) = (&mut self.candidates, self.sampling.effective_temperature());
         let Some((highest, first)) = candidates.iter().copied().min_by(logits::by_rank) else {
             return Err(Error::Logits("no allowed token has a logit above minus infinity".into()));
         };
@@ -102,27 +155,18 @@ impl Sampler {
             return Ok(first);
         }
         candidates.iter_mut().for_each(|candidate| candidate.0 = ((candidate.0 - highest) / temperature).exp());
-        let total =
-            |candidates: &[(f32, Token)]| candidates.iter().map(|candidate| f64::from(candidate.0)).sum::<f64>();
-        // The index at which the weights reach `mass`.
-        let reach = |candidates: &[(f32, Token)], mut mass: f64| {
-            candidates.iter().position(|candidate| {
-                mass -= f64::from(candidate.0);
-                mass <= 0.0 && candidate.0 > 0.0
-            })
-        };
-        if let Some(share) = top_p.filter(|&share| share < 1.0) {
-            let (all, share) = (total(candidates), f64::from(share));
+        if let Some(share) = self.sampling.top_p.filter(|&share| share < 1.0) {
+            let (all, share) = (weights(candidates).sum::<f64>() + left_out, f64::from(share));
             // Tokens this light cannot make up the share that is cut off, so they need no sorting.
-            let light = ((1.0 - share) * all / candidates.len() as f64) as f32;
+            let light = (((1.0 - share) * all - left_out) / candidates.len() as f64) as f32;
             candidates.retain(|candidate| candidate.0 >= light.min(1.0));
             candidates.sort_unstable_by(logits::by_rank);
-            candidates.truncate(reach(candidates, share * all).map_or(usize::MAX, |last| last + 1));
+            candidates.truncate(reach(weights(candidates), share * all).map_or(usize::MAX, |last| last + 1));
         }
-        if let Some(least) = min_p {
+        if let Some(least) = self.sampling.min_p {
             candidates.retain(|candidate| candidate.0 >= least);
         }
-        Ok(reach(candidates, self.random.random::<f64>() * total(candidates))
-            .map_or(first, |index| candidates[index].1))
+        let mass = self.random.random::<f64>() * weights(candidates).sum::<f64>();
+        Ok(reach(weights(candidates), mass).map_or(first, |index| candidates[index].1))
     }
 }

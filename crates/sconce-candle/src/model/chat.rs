@@ -1,9 +1,7 @@
 //! Turns messages into prompt tokens, through the model's own chat template.
 
-use crate::{
-    Error,
-    source::{self, Source},
-};
+use super::source::{self, Source};
+use crate::Error;
 use minijinja::{Environment, ErrorKind, syntax::SyntaxConfig, value::Serde};
 use sconce::{Token, Vocabulary};
 use serde_json::json;
@@ -26,17 +24,21 @@ impl Chat {
         let listed =
             config["chat_template"].as_array().and_then(|list| list.iter().find(|entry| entry["name"] == "default"));
         let template = match listed.map_or(&config["chat_template"], |entry| &entry["template"]).as_str() {
-            Some(template) => template.to_owned(),
-            None => {
-                source.optional("chat_template.jinja")?.map_or(Ok(PLAIN.to_owned()), |path| source::read_text(&path))?
-            }
+            Some(template) => Some(template.to_owned()),
+            None => source.optional("chat_template.jinja")?.map(|path| source::read_text(&path)).transpose()?,
         };
         let name =
             |role: &str| config[role].as_str().or(config[role]["content"].as_str()).unwrap_or_default().to_owned();
-        Self::new(template, ["bos_token", "eos_token"].map(name)).map_err(|error| Error::Template(error.to_string()))
+        Self::new(template.as_deref(), ["bos_token", "eos_token"].map(name))
     }
 
-    fn new(template: String, names: [String; 2]) -> Result<Self, minijinja::Error> {
+    pub fn new(template: Option<&str>, names: [String; 2]) -> Result<Self, Error> {
+        let environment =
+            Self::compile(template.unwrap_or(PLAIN)).map_err(|error| Error::Template(error.to_string()))?;
+        Ok(Self { environment, names })
+    }
+
+    fn compile(template: &str) -> Result<Environment<'static>, minijinja::Error> {
         let mut environment = Environment::new();
         environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
         environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
@@ -45,13 +47,16 @@ impl Chat {
             Err::<(), _>(minijinja::Error::new(ErrorKind::InvalidOperation, message))
         });
         environment.add_template_owned("chat", template.replace("\r\n", "\n"))?;
-        Ok(Self { environment, names })
+        Ok(environment)
     }
 
     fn render(&self, messages: &[(&str, &str)]) -> Result<String, minijinja::Error> {
         let messages: Vec<_> =
             messages.iter().map(|(role, content)| json!({"role": role, "content": content})).collect();
-        let context = json!({"messages": messages, "add_generation_prompt": true, "bos_token": self.names[0], "eos_token": self.names[1]});
+        let context = json!({
+            "messages": messages, "add_generation_prompt": true, "enable_thinking": false,
+            "bos_token": self.names[0], "eos_token": self.names[1],
+        });
         self.environment.get_template("chat")?.render(Serde(&context))
     }
 

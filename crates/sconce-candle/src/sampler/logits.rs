@@ -1,7 +1,7 @@
 //! Masks on logits. The loops are compiled for each vector instruction set, and the best is chosen at run time.
 
 use crate::Error;
-use candle_core::{CpuStorage, DType, Device, InplaceOp1, Layout, Storage, Tensor};
+use candle_core::{CpuStorage, InplaceOp1, Layout, Tensor};
 use half::{bf16, f16, slice::HalfFloatSliceExt};
 use pulp::{Arch, Simd, WithSimd, bytemuck::cast_slice_mut};
 use sconce::Token;
@@ -86,7 +86,7 @@ impl InplaceOp1 for MaskRow<'_> {
     }
 }
 
-fn check_row(logits: &Tensor) -> Result<(), Error> {
+pub(super) fn check_row(logits: &Tensor) -> Result<(), Error> {
     let is_row = logits.dims().last() == Some(&logits.elem_count());
     is_row
         .then_some(())
@@ -95,19 +95,14 @@ fn check_row(logits: &Tensor) -> Result<(), Error> {
 
 /// Sets the logits of the tokens that `mask` does not allow to minus infinity, in place. Those beyond the mask too.
 ///
-/// `logits` is one contiguous row of f32, f16 or bf16 on the CPU. Use this before a sampler of your own.
+/// `logits` is one contiguous row of f32, f16 or bf16, on any device. Use this before a sampler of your own.
 pub fn apply_mask(logits: &Tensor, mask: &[u32]) -> Result<(), Error> {
     check_row(logits)?;
-    Ok(logits.inplace_op1(&MaskRow(mask))?)
-}
-
-/// Lends one row of logits as f32. A row that is so already, on the CPU, is not copied.
-pub(crate) fn with_row<T>(logits: &Tensor, read: impl FnOnce(&[f32]) -> Result<T, Error>) -> Result<T, Error> {
-    check_row(logits)?;
-    let logits = logits.to_device(&Device::Cpu)?.to_dtype(DType::F32)?.contiguous()?;
-    let (storage, layout) = logits.storage_and_layout();
-    let Storage::Cpu(storage) = &*storage else { return Err(Error::Logits("they did not reach the CPU".into())) };
-    read(&storage.as_slice()?[layout.start_offset()..][..logits.elem_count()])
+    if logits.device().is_cpu() {
+        return Ok(logits.inplace_op1(&MaskRow(mask))?);
+    }
+    let row = logits.reshape((1, ()))?;
+    Ok(row.slice_set(&super::device::masked(&row, mask)?, 0, 0)?)
 }
 
 struct Best<'a> {
@@ -118,7 +113,7 @@ struct Best<'a> {
 }
 
 /// Highest first, and the lower token first among equals.
-pub(crate) fn by_rank(a: &(f32, Token), b: &(f32, Token)) -> std::cmp::Ordering {
+pub(super) fn by_rank(a: &(f32, Token), b: &(f32, Token)) -> std::cmp::Ordering {
     b.0.total_cmp(&a.0).then(a.1.cmp(&b.1))
 }
 
@@ -159,7 +154,7 @@ impl WithSimd for Best<'_> {
 }
 
 /// Finds the `count` allowed tokens with the highest logits, in no order. Those with NaN or minus infinity are left out.
-pub(crate) fn best(logits: &[f32], mask: &[u32], count: usize, found: &mut Vec<(f32, Token)>) {
+pub(super) fn best(logits: &[f32], mask: &[u32], count: usize, found: &mut Vec<(f32, Token)>) {
     found.clear();
     Arch::new().dispatch(Best { logits, mask, count, found });
 }

@@ -1,0 +1,179 @@
+//! One document that is being written: what it sends through the next pass, and what it makes of the logits.
+//!
+//! Drafts never change the text. At each place the same thing happens as without them: forced tokens are taken if there
+//! are any, and otherwise the sampler picks one token. A draft only has the logits of later places computed early.
+
+use super::{
+    Finish, Output,
+    draft::{Drafter, Guess, Texts},
+    prefixes::Place,
+};
+use crate::{Error, Job, Sampler, decoder::Sequence};
+use candle_core::Tensor;
+use sconce::{Matcher, Token, Vocabulary};
+use std::time::{Duration, Instant};
+
+pub(super) struct Row {
+    /// The prompt, the document so far, and during a pass the draft.
+    pub tokens: Vec<Token>,
+    pub prompt_len: usize,
+    pub sequence: Sequence,
+    /// `None` until it has looked for a prefix to reuse.
+    pub place: Option<Place>,
+    /// Where the next pass gives logits. The first is the end of the document so far.
+    pub asks: Vec<Ask>,
+    pub texts: Option<Texts>,
+    pub output: Output,
+    pub is_done: bool,
+    vocabulary: Vocabulary,
+    matcher: Matcher,
+    sampler: Sampler,
+    /// How many tokens have been given out as text, and their bytes that are not a whole character yet.
+    given: (usize, Vec<u8>),
+    started: Instant,
+}
+
+pub(super) struct Ask {
+    /// The number of tokens before the one that is to be picked.
+    pub len: usize,
+    pub mask: Vec<u32>,
+    guess: Guess,
+}
+
+impl Row {
+    pub fn new(job: Job, drafts: bool) -> Self {
+        let Job { prompt, mut matcher, sampler } = job;
+        let output = Output {
+            text: String::new(),
+            finish: Finish::Stop,
+            tokens: 0,
+            forced_tokens: 0,
+            drafted_tokens: 0,
+            prompt_tokens: prompt.len(),
+            reused_tokens: 0,
+            passes: 0,
+            prompt_time: Duration::ZERO,
+            output_time: Duration::ZERO,
+        };
+        let mut row = Self {
+            texts: drafts.then(|| Texts::new(&prompt, &mut matcher)),
+            given: (prompt.len(), Vec::new()),
+            prompt_len: prompt.len(),
+            tokens: prompt,
+            sequence: Sequence::default(),
+            place: None,
+            asks: Vec::new(),
+            output,
+            is_done: false,
+            vocabulary: matcher.vocabulary().clone(),
+            matcher,
+            sampler,
+            started: Instant::now(),
+        };
+        row.output.forced_tokens = row.take_forced();
+        row.is_done = row.matcher.is_complete();
+        row
+    }
+
+    pub fn is_greedy(&self) -> bool {
+        self.sampler.is_greedy()
+    }
+
+    /// Appends a token that the matcher has accepted.
+    fn push(&mut self, token: Token) {
+        self.tokens.push(token);
+        self.texts.iter_mut().for_each(|texts| texts.own.extend(&self.vocabulary, &[token]));
+    }
+
+    fn take_forced(&mut self) -> usize {
+        let before = self.tokens.len();
+        while !self.matcher.is_complete() {
+            let mut forced = self.matcher.forced_tokens();
+            forced.retain(|&token| self.matcher.accept(token).is_ok());
+            if forced.is_empty() {
+                break;
+            }
+            forced.into_iter().for_each(|token| self.push(token));
+        }
+        self.tokens.len() - before
+    }
+
+    fn go_back_to(&mut self, len: usize) {
+        let count = self.tokens.len() - len;
+        self.matcher.rollback(count).ok();
+        self.texts.iter_mut().for_each(|texts| texts.own.truncate(texts.own.len() - count));
+        self.tokens.truncate(len);
+    }
+
+    /// Asks for the next token's logits, and drafts on, up to `most` tokens in all, while that is likely to pay.
+    ///
+    /// A right guess saves `gain`, in units of what one more token adds to a pass. A wrong one wastes its tokens.
+    pub fn draft(&mut self, drafter: &Drafter, gain: f32, most: usize) {
+        let mut chance = 1.0;
+        loop {
+            let (len, mut mask) = (self.tokens.len(), vec![0; self.vocabulary.mask_words()]);
+            self.matcher.fill_mask_without_budget(&mut mask);
+            let guess =
+                self.texts.as_ref().map(|texts| drafter.guess(texts, &self.vocabulary, &mask)).unwrap_or_default();
+            let best = guess.best;
+            self.asks.push(Ask { len, mask, guess });
+            let Some((token, own_chance)) = best.filter(|best| self.matcher.accept(best.0).is_ok()) else { return };
+            chance *= own_chance;
+            self.push(token);
+            let cost = 1 + self.take_forced();
+            if chance * gain < (1.0 - chance) * cost as f32 || self.tokens.len() > most || self.matcher.is_complete() {
+                return self.go_back_to(len);
+            }
+        }
+    }
+
+    /// Picks tokens from the logits of the asks, for as long as they are the draft's. `best` may know the greedy picks.
+    ///
+    /// Gives the number of tokens that the model has read and that still stand.
+    pub fn verify(&mut self, drafter: &mut Drafter, logits: &Tensor, best: &[Token]) -> Result<usize, Error> {
+        let asks = std::mem::take(&mut self.asks);
+        let drafted: Vec<_> = asks.iter().map(|ask| self.tokens.get(ask.len).copied()).collect();
+        self.go_back_to(asks[0].len);
+        if self.output.prompt_time.is_zero() {
+            self.output.prompt_time = self.started.elapsed();
+        }
+        self.output.passes += 1;
+        for (index, ask) in asks.iter().enumerate() {
+            let choice =
+                self.sampler.sample_knowing(&logits.get(index)?, &mut self.matcher, best.get(index).copied())?;
+            drafter.learn(&ask.guess, choice.token);
+            if choice.is_forced_by_budget {
+                self.output.finish = Finish::Budget;
+            }
+            self.is_done = self.vocabulary.end_tokens().contains(&choice.token);
+            if !self.is_done {
+                self.push(choice.token);
+                self.output.forced_tokens += self.take_forced();
+                self.is_done = self.matcher.is_complete();
+            }
+            if self.is_done || drafted[index] != Some(choice.token) || asks[index + 1].len != self.tokens.len() {
+                return Ok(ask.len);
+            }
+            self.output.drafted_tokens += 1;
+        }
+        Ok(asks[0].len)
+    }
+
+    /// The text that has been written since the last call.
+    pub fn take_text(&mut self) -> String {
+        // A token may end inside a character, and the rest of that has to wait.
+        let (given, pending) = &mut self.given;
+        pending.extend(self.vocabulary.decode(&self.tokens[std::mem::replace(given, self.tokens.len())..]));
+        let whole = pending.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        let piece = if self.output.text.is_empty() { whole.trim_start() } else { whole };
+        let piece = if self.is_done { piece.trim_end() } else { piece }.to_owned();
+        pending.drain(..whole.len());
+        self.output.text.push_str(&piece);
+        piece
+    }
+
+    pub fn into_output(self) -> Output {
+        let output_time = self.started.elapsed() - self.output.prompt_time;
+        Output { tokens: self.tokens.len() - self.prompt_len, output_time, ..self.output }
+    }
+}
