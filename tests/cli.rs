@@ -132,3 +132,52 @@ fn references_reach_files_beside_the_schema_and_no_further() {
     assert_fails(&check(r#"{"$ref": "absent.json"}"#, "1"), 2, &["there is no file", "#/$ref"]);
     assert_fails(&check(r#"{"$ref": "https://example.com/x.json"}"#, "1"), 2, &["nothing is fetched"]);
 }
+
+#[test]
+fn a_batch_keeps_its_order_and_reports_bad_lines_in_their_place() {
+    let lines = [
+        "\u{feff}{\"id\": \"a\", \"prompt\": \"Ada is 36.\", \"note\": 1}",
+        "",
+        "{\"prompt\": \"cut",
+        r#"{"id": 1.50, "prompt": "Pick one.", "schema": {"enum": ["x\ny", "z"]}}"#,
+        r#"{"id": [4], "prompt": "No.", "schema": {"type": "strung"}}"#,
+        r#"{"id": "b"}"#,
+        r#"{"prompt": "Grace is 85."}"#,
+    ];
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("my tasks.jsonl"), lines.join("\r\n")).unwrap();
+    let arguments = ["generate", "--model", "smollm2-135m", "--schema", PERSON, "--stats", "--batch", "my tasks.jsonl"];
+    let run = sconce_in(folder.path(), &arguments, "");
+    let results: Vec<serde_json::Value> = run.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let ids = Vec::from_iter(results.iter().map(|result| result["id"].to_string()));
+    assert_eq!((run.status, ids.join(" ")), (1, r#""a" 3 1.50 [4] "b" 7"#.into()), "{}", run.err);
+    for (index, schema) in [(0, PERSON), (2, r#"{"enum": ["x\ny", "z"]}"#), (5, PERSON)] {
+        assert_valid(schema, &results[index]["output"].to_string());
+        assert_eq!(results[index]["finish_reason"], "stop");
+    }
+    for (index, part) in [(1, "line 3: it is not one JSON object"), (3, "/type"), (4, "line 6: it needs a `prompt`")] {
+        assert!(results[index]["error"].as_str().unwrap().contains(part), "{}", results[index]);
+    }
+    assert!(run.err.contains("3 documents in") && run.err.contains("3 of 6 lines failed"), "{}", run.err);
+}
+
+#[test]
+fn a_batch_needs_no_constraint_and_tells_of_the_budget() {
+    let batch = |input: &str| sconce(&["generate", "--model", MODEL, "--max-tokens", "4", "--batch", "-"], input);
+    let run = batch(r#"{"prompt": "Tell a long story.", "schema": {"type": "string", "pattern": "^Once upon "}}"#);
+    assert!(run.status == 3 && run.out.contains(r#""finish_reason":"length""#), "{}{}", run.out, run.err);
+    assert!(batch(r#"{"prompt": "Hello."}"#).out.contains("no `schema`"));
+    assert_eq!(batch("").status, 0);
+    assert_fails(&sconce(&["generate", "--batch", "no such file"], ""), 2, &["no such file"]);
+    assert_fails(&sconce(&["generate", "Hello."], ""), 2, &["--schema"]);
+}
+
+#[test]
+fn a_device_that_the_build_lacks_says_how_to_get_it() {
+    let device = if cfg!(feature = "metal") { "cuda" } else { "metal" };
+    assert_fails(
+        &sconce(&["generate", "--json", "--device", device, "Hello."], ""),
+        2,
+        &[&format!("--features {device}")],
+    );
+}

@@ -78,6 +78,8 @@ fn sentence_piece_from_gguf_joins_by_score_and_falls_back_on_bytes() {
         ("tokenizer.ggml.scores", Item::Array(all.iter().map(|token| Item::F32(token.1)).collect())),
         ("tokenizer.ggml.token_type", Item::Array(all.iter().map(|token| Item::I32(token.2)).collect())),
     ];
+    let unspaced = [tokenizer.clone(), vec![("tokenizer.ggml.add_space_prefix", Item::Bool(false))]].concat();
+    assert_eq!(open_gguf(all.len(), unspaced).unwrap().vocabulary().encode("ab a").unwrap(), [262, 264]);
     let model = open_gguf(all.len(), tokenizer).unwrap();
     let tokens = model.vocabulary().encode_with_special("abc é</s>").unwrap();
     assert_eq!(
