@@ -15,7 +15,7 @@ use std::array::from_fn;
 /// The positions in a page.
 pub const PAGE: usize = LANES;
 
-const TOKENS_PER_TASK: usize = 10;
+const TOKENS_PER_TASK: usize = 20;
 
 /// The keys and values of every layer, in 16-bit floats.
 pub struct Pages {
@@ -175,9 +175,11 @@ impl<L: Lanes> Group<L> for Task<'_> {
         let skipped = attention.horizon(positions[0]) / PAGE;
         let pages = &self.run.pages[skipped..=positions[M - 1] / PAGE];
         self.scores.resize(M * pages.len(), [0.0; LANES]);
-        for (index, &page) in pages.iter().enumerate() {
+        // Pages lie far apart, so the processor cannot foresee the next one.
+        let head = |index: usize| self.pages.head(pages[index.min(pages.len() - 1)], attention.layer, self.head);
+        for index in 0..pages.len() {
             let mut sums = [lanes.splat(0.0); M];
-            accumulate(lanes, &mut sums, self.pages.head(page, attention.layer, self.head).0, queries);
+            accumulate(lanes, &mut sums, head(index).0, queries, head(index + 1).0.as_ptr());
             for (row, sums) in sums.into_iter().enumerate() {
                 self.scores[row * pages.len() + index] = lanes.store(sums);
             }
@@ -189,9 +191,15 @@ impl<L: Lanes> Group<L> for Task<'_> {
         }
         for column in (0..dimension).step_by(LANES) {
             let mut sums = [lanes.splat(0.0); M];
-            for (index, &page) in pages.iter().enumerate() {
-                let values = &self.pages.head(page, attention.layer, self.head).1[column..][..PAGE];
-                accumulate(lanes, &mut sums, values, from_fn(|row| &self.scores[row * pages.len() + index][..]));
+            for index in 0..pages.len() {
+                let weights = from_fn(|row| &self.scores[row * pages.len() + index][..]);
+                accumulate(
+                    lanes,
+                    &mut sums,
+                    &head(index).1[column..][..PAGE],
+                    weights,
+                    head(index + 3).1[column..].as_ptr(),
+                );
             }
             for (row, sums) in sums.into_iter().enumerate() {
                 let (means, width) = (lanes.mul(sums, lanes.splat(1.0 / totals[row])), LANES.min(dimension - column));

@@ -3,7 +3,7 @@
 //! Weights lie in *tiles* of 16 rows. A tile's block holds four neighbouring values of each row in turn, so that one
 //! instruction multiplies them by four inputs for many rows at once, and no sum across a vector is ever needed.
 
-use crate::lanes::LANES;
+use crate::lanes::{LANES, Lanes};
 use bytemuck::{Pod, Zeroable};
 use half::f16;
 
@@ -53,24 +53,22 @@ pub(crate) fn largest(values: &[f32]) -> f32 {
 
 /// A scale that takes `limit` to 127, and the values under it.
 #[inline(always)]
-pub(crate) fn quantize(values: &[f32; BLOCK], limit: f32) -> (f32, [i8; BLOCK]) {
-    let (inverse, mut rounded) = (127.0 / limit.max(1e-30), [0; BLOCK]);
-    for (rounded, value) in rounded.iter_mut().zip(values) {
-        *rounded = (value * inverse + ROUNDER).to_bits() as i8;
-    }
-    (limit / 127.0, rounded)
+pub(crate) fn quantize(lanes: impl Lanes, values: &[f32; BLOCK], limit: f32) -> (f32, [i8; BLOCK]) {
+    let [low, high] = bytemuck::cast_ref::<_, [[f32; LANES]; 2]>(values);
+    let inverse = lanes.splat(127.0 / limit.max(1e-30));
+    (limit / 127.0, lanes.round([lanes.mul(lanes.load(low), inverse), lanes.mul(lanes.load(high), inverse)]))
 }
 
 impl Input {
     /// AVX2 adds the products of two neighbours in 16 bits. They cannot overflow if the neighbours' sum is within the
     /// limit as well, which costs a third of a bit on normally distributed values and nothing beside an outlier.
     #[inline(always)]
-    pub fn new(values: &[f32; BLOCK]) -> Self {
+    pub fn new(lanes: impl Lanes, values: &[f32; BLOCK]) -> Self {
         let mut pairs = [0.0; BLOCK / 2];
         for (pair, [a, b]) in pairs.iter_mut().zip(values.as_chunks().0) {
             *pair = a + b;
         }
-        let (scale, bytes) = quantize(values, largest(&[largest(values), largest(&pairs)]));
+        let (scale, bytes) = quantize(lanes, values, largest(&[largest(values), largest(&pairs)]));
         let sum: i32 = bytes.iter().map(|&byte| i32::from(byte)).sum();
         Self { quads: bytemuck::cast(bytes), correction: -128 * sum, scale, sum: scale * sum as f32 }
     }

@@ -87,7 +87,7 @@ fn pack_quantizing<L: Lanes, F: Float>(lanes: L, tile: &mut [u8], lane: usize, r
     for (block, values) in cast_slice_mut::<_, Bytes>(tile).iter_mut().zip(row.chunks_exact(BLOCK * size_of::<F>())) {
         let [low, high]: [[F; LANES]; 2] = bytemuck::pod_read_unaligned(values);
         let values: [f32; BLOCK] = cast([lanes.store(F::load(lanes, &low)), lanes.store(F::load(lanes, &high))]);
-        let (scale, bytes) = quantize(&values, largest(&values));
+        let (scale, bytes) = quantize(lanes, &values, largest(&values));
         pack_bytes(block, lane, f16::from_f32(scale), cast_slice(&bytes));
     }
 }

@@ -85,7 +85,13 @@ impl Tile<'_, '_> {
     #[inline(always)]
     fn plain<L: Lanes, F: Float, const M: usize>(&self, lanes: L, rows: [usize; M]) -> [L::Floats; M] {
         let (mut sums, inputs) = ([lanes.splat(0.0); M], rows.map(|row| &self.floats[row * self.columns..]));
-        accumulate::<L, F, M>(lanes, &mut sums, cast_slice(self.weights), inputs);
+        accumulate::<L, F, M>(
+            lanes,
+            &mut sums,
+            cast_slice(self.weights),
+            inputs,
+            self.weights.as_ptr().wrapping_add(AHEAD_BYTES).cast(),
+        );
         sums
     }
 }
@@ -127,14 +133,11 @@ impl Kernel {
         let mut blocks = vec![Input::zeroed(); inputs.len() / BLOCK];
         let tasks = blocks.par_chunks_mut(BLOCKS_PER_TASK).zip(inputs.as_chunks().0.par_chunks(BLOCKS_PER_TASK));
         tasks.for_each(|(blocks, inputs)| {
-            self.enter(
-                #[inline(always)]
-                || {
-                    for (block, values) in blocks.iter_mut().zip(inputs) {
-                        *block = Input::new(values);
-                    }
-                },
-            );
+            with_lanes!(self, lanes => lanes.enter(#[inline(always)] || {
+                for (block, values) in blocks.iter_mut().zip(inputs) {
+                    *block = Input::new(lanes, values);
+                }
+            }));
         });
         blocks
     }

@@ -5,7 +5,7 @@
 #![allow(unsafe_code, reason = "vector intrinsics")]
 
 use super::{LANES, Lanes};
-use crate::block::{Input, Quads};
+use crate::block::{BLOCK, Input, Quads};
 use bytemuck::cast;
 use half::f16;
 use std::arch::{asm, x86_64::*};
@@ -72,6 +72,16 @@ impl Lanes for Avx2 {
     #[inline(always)]
     fn mul_add(self, a: Self::Floats, b: Self::Floats, sum: Self::Floats) -> Self::Floats {
         unsafe { [_mm256_fmadd_ps(a[0], b[0], sum[0]), _mm256_fmadd_ps(a[1], b[1], sum[1])] }
+    }
+
+    #[inline(always)]
+    fn round(self, [[a, b], [c, d]]: [Self::Floats; 2]) -> [i8; BLOCK] {
+        unsafe {
+            let low = _mm256_packs_epi32(_mm256_cvtps_epi32(a), _mm256_cvtps_epi32(b));
+            let high = _mm256_packs_epi32(_mm256_cvtps_epi32(c), _mm256_cvtps_epi32(d));
+            // Packing works within each half of a vector.
+            cast(_mm256_permutevar8x32_epi32(_mm256_packs_epi16(low, high), cast([0, 4, 1, 5, 2, 6, 3, 7])))
+        }
     }
 
     #[inline(always)]

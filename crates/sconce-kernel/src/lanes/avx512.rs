@@ -5,7 +5,7 @@
 #![allow(unsafe_code, reason = "vector intrinsics")]
 
 use super::{LANES, Lanes, avx2::Avx2};
-use crate::block::{Input, Quads};
+use crate::block::{BLOCK, Input, Quads};
 use bytemuck::cast;
 use half::f16;
 use std::arch::x86_64::*;
@@ -81,6 +81,11 @@ impl Lanes for Avx512 {
     #[inline(always)]
     fn mul_add(self, a: __m512, b: __m512, sum: __m512) -> __m512 {
         unsafe { _mm512_fmadd_ps(a, b, sum) }
+    }
+
+    #[inline(always)]
+    fn round(self, values: [__m512; 2]) -> [i8; BLOCK] {
+        self.0.round(cast(values))
     }
 
     #[inline(always)]

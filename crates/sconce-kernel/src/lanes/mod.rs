@@ -10,7 +10,7 @@ mod avx512;
 mod neon;
 mod portable;
 
-use crate::block::{Input, Quads};
+use crate::block::{BLOCK, Input, Quads, ROUNDER};
 use half::{bf16, f16};
 
 pub(crate) const LANES: usize = 16;
@@ -29,6 +29,16 @@ pub(crate) trait Lanes: Copy + Send + Sync {
     fn splat(self, value: f32) -> Self::Floats;
     fn mul(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
     fn mul_add(self, a: Self::Floats, b: Self::Floats, sum: Self::Floats) -> Self::Floats;
+
+    /// Rounds values from -127 to 127 to the nearest integer, and ties to the even one.
+    #[inline(always)]
+    fn round(self, values: [Self::Floats; 2]) -> [i8; BLOCK] {
+        let (values, mut rounded) = ([self.store(values[0]), self.store(values[1])], [0; BLOCK]);
+        for (rounded, value) in rounded.iter_mut().zip(values.as_flattened()) {
+            *rounded = (value + ROUNDER).to_bits() as i8;
+        }
+        rounded
+    }
 
     /// The dot product of each of a tile's rows with each input, without the scales.
     fn dot_bytes<const M: usize>(self, weights: &[Quads; 8], inputs: [&Input; M]) -> [Self::Floats; M];
@@ -69,19 +79,21 @@ impl Float for bf16 {
     }
 }
 
-/// Adds `inputs[m][k] * weights[k]` to `sums[m]`, for each `k` in order.
+/// Adds `inputs[m][k] * weights[k]` to `sums[m]`, for each `k` in order. Meanwhile it asks for the weights that
+/// start at `ahead`.
 #[inline(always)]
 pub(crate) fn accumulate<L: Lanes, F: Float, const M: usize>(
     lanes: L,
     sums: &mut [L::Floats; M],
     weights: &[[F; LANES]],
     mut inputs: [&[f32]; M],
+    ahead: *const [F; LANES],
 ) {
     for input in &mut inputs {
         *input = &input[..weights.len()];
     }
     for (k, weights) in weights.iter().enumerate() {
-        lanes.prefetch(weights.as_ptr().cast::<u8>().wrapping_add(2048));
+        lanes.prefetch(ahead.wrapping_add(k).cast());
         let weights = F::load(lanes, weights);
         for (sum, input) in sums.iter_mut().zip(inputs) {
             *sum = lanes.mul_add(weights, lanes.splat(input[k]), *sum);
