@@ -1,11 +1,11 @@
 //! Times masks on logits, and sampling under a mask beside candle's own sampling without one.
 //!
-//!     cargo bench -p sconce-candle
+//!     cargo bench -p sconce-candle [--features cuda]
 
 use candle_core::{DType, Device, Tensor};
 use candle_transformers::generation::{self, LogitsProcessor};
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
-use sconce_candle::{Sampler, Sampling, apply_mask};
+use sconce_candle::{DeviceKind, Sampler, Sampling, apply_mask, pick_greedy};
 use std::{hint::black_box, time::Instant};
 
 const WIDTH: usize = 128_256;
@@ -50,6 +50,20 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             (Sampler::new(Sampling { top_k, ..Sampling::default() })?, LogitsProcessor::from_sampling(0, theirs));
         let times = masks.each_ref().map(|mask| median(|| ours.pick(&logits, mask)));
         println!("| {name} | {} | {} |", times.join(" | "), median(|| theirs.sample(&logits)));
+    }
+    let device = DeviceKind::Auto.open()?;
+    if device.is_cpu() {
+        println!("\nThere is no GPU in this build or on this machine, so none was timed.");
+        return Ok(());
+    }
+    println!("\n| µs for a step on the GPU | greedy, masked | greedy, no mask | top-k 40, masked |\n|---|---|---|---|");
+    for rows in [1, 256] {
+        let (logits, all) =
+            (logits.to_device(&device)?.broadcast_left(rows)?.force_contiguous()?, masks[1].repeat(rows));
+        let mut sampler = Sampler::new(Sampling { top_k: Some(40), ..Sampling::default() })?;
+        let (masked, plain) = (median(|| pick_greedy(&logits, &all)), median(|| logits.argmax(1)?.to_vec1::<u32>()));
+        let sampled = median(|| (0..rows).try_for_each(|row| sampler.pick(&logits.get(row)?, &masks[1]).map(drop)));
+        println!("| batch {rows} | {masked} | {plain} | {sampled} |");
     }
     Ok(())
 }
