@@ -150,7 +150,7 @@ fn a_batch_keeps_its_order_and_reports_bad_lines_in_their_place() {
     let run = sconce_in(folder.path(), &arguments, "");
     let results: Vec<serde_json::Value> = run.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let ids = Vec::from_iter(results.iter().map(|result| result["id"].to_string()));
-    assert_eq!((run.status, ids.join(" ")), (1, r#""a" 3 1.50 [4] "b" 7"#.into()), "{}", run.err);
+    assert_eq!((run.status, ids.join(" ")), (1, r#""a" null 1.50 [4] "b" 7"#.into()), "{}", run.err);
     for (index, schema) in [(0, PERSON), (2, r#"{"enum": ["x\ny", "z"]}"#), (5, PERSON)] {
         assert_valid(schema, &results[index]["output"].to_string());
         assert_eq!(results[index]["finish_reason"], "stop");

@@ -34,7 +34,7 @@ struct Line<'a> {
 }
 
 struct Label {
-    /// As JSON.
+    /// As JSON. It is null if the line cannot be read: its number might be the id of another.
     id: String,
     line: u64,
     /// How much of the input has been read.
@@ -47,6 +47,9 @@ type Prepared = (Label, Result<Job, Failure>);
 fn prepare(task: &Task, bytes: &[u8], label: &mut Label) -> Result<Job, Failure> {
     let text = std::str::from_utf8(bytes).map_err(|_| Failure::usage("it is not UTF-8; save the file as UTF-8"))?;
     let text = text.trim_start_matches('\u{feff}').trim_end();
+    if text.trim_start().starts_with('[') {
+        return Err(Failure::usage("it starts an array; a batch is JSON Lines, with one object on each line"));
+    }
     if !text.trim_start().starts_with('{') {
         return Err(Failure::usage("it is not a JSON object with a `prompt`"));
     }
@@ -54,7 +57,7 @@ fn prepare(task: &Task, bytes: &[u8], label: &mut Label) -> Result<Job, Failure>
         let cause = error.to_string().replace(" at line 1 column ", " at column ");
         Failure::usage(format!("it is not one JSON object: {cause}"))
     })?;
-    line.id.into_iter().for_each(|id| label.id = id.get().to_owned());
+    label.id = line.id.map_or_else(|| label.line.to_string(), |id| id.get().to_owned());
     let prompt = line.prompt.as_str().ok_or_else(|| Failure::usage("it needs a `prompt` that is a string"))?;
     task.prepare(prompt, line.schema.map(RawValue::get), label.line - 1)
 }
@@ -66,7 +69,7 @@ fn read(task: &Task, mut input: impl BufRead, jobs: &SyncSender<Prepared>) -> io
         bytes.clear();
         let length = input.by_ref().take(LINE_BYTES).read_until(b'\n', &mut bytes)? as u64;
         offset += length;
-        let mut label = Label { id: line.to_string(), line, offset };
+        let mut label = Label { id: "null".into(), line, offset };
         let job = match length {
             0 => break,
             LINE_BYTES if !bytes.ends_with(b"\n") => {

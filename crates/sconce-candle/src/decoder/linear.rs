@@ -32,6 +32,8 @@ pub(super) struct Loader<'a> {
     pub weights: &'a Weights,
     pub backend: &'a Backend,
     pub arena: Arena,
+    /// Whether the model's activations can be too large for f16.
+    pub needs_range: bool,
 }
 
 fn encoding(dtype: GgmlDType) -> Option<Encoding> {
@@ -79,13 +81,28 @@ impl Loader<'_> {
         })
     }
 
+    /// The type in which candle multiplies weights that are stored as `stored`.
+    fn product_type(&self, stored: DType) -> DType {
+        let device = &self.backend.device;
+        // Older GPUs lack the kernels for bf16, and only trying one tells.
+        let has_bf16 = || {
+            let one = Tensor::new(&[[half::bf16::ONE]], device);
+            one.and_then(|one| one.index_select(&Tensor::new(&[0u32], device)?, 0)?.matmul(&one)).is_ok()
+        };
+        match stored {
+            _ if device.is_cpu() || stored == DType::F32 => DType::F32,
+            _ if (stored == DType::BF16 || self.needs_range) && has_bf16() => DType::BF16,
+            _ if self.needs_range => DType::F32,
+            _ => DType::F16,
+        }
+    }
+
     fn upload(&self, stored: &Stored, format: GgmlDType) -> std::result::Result<QMatMul, Error> {
         let (device, rows, mut bytes) = (&self.backend.device, stored.shape[0], Vec::new());
         if let Some(dtype) = float_type(format) {
             stored.read(0..rows, &mut bytes)?;
-            let tensor = Tensor::from_raw_buffer(&bytes, dtype, &stored.shape, device)?;
-            // candle cannot multiply bf16 on the CPU.
-            return Ok(QMatMul::Tensor(if device.is_cpu() { tensor.to_dtype(DType::F32)? } else { tensor }));
+            let tensor = Tensor::from_raw_buffer(&bytes, dtype, &stored.shape, &Device::Cpu)?;
+            return Ok(QMatMul::Tensor(tensor.to_dtype(self.product_type(dtype))?.to_device(device)?));
         }
         if format == stored.dtype {
             return Ok(QMatMul::from_qtensor(stored.load(0..rows, device)?)?);

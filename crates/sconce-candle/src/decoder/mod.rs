@@ -105,7 +105,7 @@ impl Decoder {
         backend: Backend,
         quantize: Quantization,
     ) -> Result<Self, Error> {
-        let loader = Loader { weights, backend: &backend, arena: Default::default() };
+        let loader = Loader { weights, backend: &backend, arena: Default::default(), needs_range: config.is_gemma };
         // Rounding hurts most in the embedding and the output layer, so they keep 8 bits.
         let gently = if quantize == Quantization::None { quantize } else { Quantization::Q8_0 };
         let table = |name: &str| loader.linear(&[(name.to_owned(), config.vocabulary)], config.hidden, gently);

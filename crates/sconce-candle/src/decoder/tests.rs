@@ -159,7 +159,7 @@ fn each_stored_format_multiplies_as_its_values_do() {
         let exact = stored.dequantize(&Device::Cpu).unwrap();
         let product = inputs.matmul(&exact.t().unwrap()).unwrap().to_vec2().unwrap();
         for backend in &backends() {
-            let loader = Loader { weights, backend, arena: Default::default() };
+            let loader = Loader { weights, backend, arena: Default::default(), needs_range: false };
             let linear = loader.linear(&[("w".into(), 37)], 512, Quantization::None).unwrap();
             let found = linear.apply(backend, &inputs.to_device(&backend.device).unwrap(), None).unwrap();
             let rows = linear.embed(&Vec::from_iter(0..37), &backend.device).unwrap();

@@ -14,14 +14,12 @@ use crate::{
 use sconce_kernel::PAGE;
 use std::collections::VecDeque;
 
-/// The prompts of the documents that are written at once have at most this many tokens for each row of the batch, unless
-/// one alone has more. That bounds the cache.
-const TOKENS_PER_ROW: usize = 2048;
-
 /// What a device's passes cost.
 #[derive(Clone, Copy)]
 pub(super) struct Pace {
     pub rows: usize,
+    /// No job starts if the cache of those that are running would then be larger, unless it is alone.
+    pub cache_bytes: usize,
     /// The most tokens in a pass. More gain nothing, and hold up the documents that are being written.
     pub pass_tokens: usize,
     /// What a pass costs before its first token, in units of what each token adds.
@@ -140,9 +138,10 @@ impl<'a> Batch<'a> {
     }
 
     fn admit(&mut self) {
-        let most = self.generator.pace.rows;
-        while self.rows.len() < most {
-            let room = (most * TOKENS_PER_ROW).saturating_sub(self.rows.iter().map(|row| row.1.tokens.len()).sum());
+        let (Pace { rows, cache_bytes, .. }, config) = (self.generator.pace, &self.generator.decoder.config);
+        let most_tokens = cache_bytes / (4 * config.windows.len() * config.key_heads * config.dimension);
+        while self.rows.len() < rows {
+            let room = most_tokens.saturating_sub(self.rows.iter().map(|row| row.1.tokens.len()).sum());
             let fits = |(_, job): &mut (Ticket, Job)| self.rows.is_empty() || job.prompt.len() <= room;
             let Some((ticket, job)) = self.waiting.pop_front_if(fits) else { break };
             self.rows.push((ticket, Row::new(job, self.generator.options.drafts)));

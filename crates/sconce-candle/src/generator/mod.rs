@@ -27,8 +27,8 @@ use std::{
 };
 use workers::Workers;
 
-const CPU: Pace = Pace { rows: 16, pass_tokens: 240, pass_cost: 4.0, draft_tokens: 24 };
-const GPU: Pace = Pace { rows: 128, pass_tokens: 1024, pass_cost: 200.0, draft_tokens: 32 };
+const CPU: Pace = Pace { rows: 16, cache_bytes: 1 << 30, pass_tokens: 240, pass_cost: 4.0, draft_tokens: 24 };
+const GPU: Pace = Pace { rows: 128, cache_bytes: 4 << 30, pass_tokens: 1024, pass_cost: 200.0, draft_tokens: 32 };
 
 /// Why generation stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,7 +6,7 @@ use std::{
     num::NonZeroUsize,
     sync::{
         Mutex, PoisonError,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
 };
 
@@ -43,18 +43,23 @@ impl Workers {
 
     /// A pass has hundreds of parallel steps, each shorter than it takes to wake a thread, so none may fall asleep.
     pub fn run_awake<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
-        let is_done = AtomicBool::new(false);
+        let (is_done, awake) = (AtomicBool::new(false), AtomicUsize::new(1));
         self.run(|| {
             let leader = rayon::current_thread_index();
             rayon::in_place_scope(|scope| {
-                let (done, is_done) = (Done(&is_done), &is_done);
+                let (done, is_done, awake) = (Done(&is_done), &is_done, &awake);
                 scope.spawn_broadcast(move |_, thread| {
+                    awake.fetch_add(usize::from(Some(thread.index()) != leader), Ordering::Relaxed);
                     while Some(thread.index()) != leader && !is_done.load(Ordering::Acquire) {
                         if rayon::yield_now() != Some(Yield::Executed) {
                             std::thread::yield_now();
                         }
                     }
                 });
+                // A thread that began to spin on top of a piece of the work would never finish that piece.
+                while awake.load(Ordering::Relaxed) < rayon::current_num_threads() {
+                    std::thread::yield_now();
+                }
                 let result = work();
                 drop(done);
                 result

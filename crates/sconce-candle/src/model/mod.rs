@@ -99,6 +99,9 @@ impl Model {
     /// hub. Of a model in safetensors, only the small files are read or downloaded.
     pub fn open(name: &str) -> Result<Self, Error> {
         let (path, exists) = (Path::new(name), Path::new(name).exists());
+        if path.is_file() && path.extension().is_some_and(|extension| extension == "safetensors" || extension == "json") {
+            return Err(Error::bad_file(path, "it is only a part of a model; name its folder"));
+        }
         if path.is_file() {
             let folder = Source::folder(path.parent().unwrap_or(path));
             return Self::from_gguf(&folder, &path.file_name().unwrap_or_default().to_string_lossy());

@@ -118,7 +118,7 @@ impl Source {
             Ok(path) => Ok(Some(path)),
             Err(HFError::EntryNotFound { .. }) => Ok(None),
             Err(HFError::RepoNotFound { .. } | HFError::AuthRequired { .. } | HFError::Forbidden { .. }) => {
-                Err(self.unknown("there is no such folder, and the hub does not give it out; check the name, or set HF_TOKEN if it is gated"))
+                Err(self.unknown("there is no such file or folder, and the hub does not give it out; check the name, or set HF_TOKEN if it is gated"))
             }
             Err(cause) => Err(self.failed(file, &cause)),
         }
@@ -132,8 +132,8 @@ impl Source {
     pub fn required(&self, file: &str) -> Result<PathBuf, Error> {
         self.optional(file)?.ok_or_else(|| match self.hub {
             Some(_) if is_offline() => self.unknown(&format!("HF_HUB_OFFLINE is set, and {file} is not in the cache")),
-            Some(_) => self.unknown(&format!("there is no such folder, and the hub has no {file} under that name")),
-            None => self.unknown(&format!("the folder has no {file}")),
+            Some(_) => self.unknown(&format!("there is no such file or folder, and the hub has no {file} under that name")),
+            None => self.unknown(&format!("the folder has no {file}; to use a GGUF file in it, name that file")),
         })
     }
 
