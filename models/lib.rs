@@ -2,3 +2,6 @@
 
 /// Short names for models on the Hugging Face hub, as JSON.
 pub const PRESETS: &str = include_str!("presets.json");
+
+/// How each family of models writes tool calls, as JSON.
+pub const TOOL_FORMATS: &str = include_str!("tool-formats.json");

@@ -1,5 +1,6 @@
 //! Reads cases: JSON Lines (plain, `.xz` or on standard input), or a folder of MaskBench's own files.
 
+use crate::timing::Grammar;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, ser::Formatter, value::RawValue};
@@ -12,9 +13,23 @@ use std::{
 #[derive(Deserialize)]
 pub struct Case {
     pub name: String,
-    pub schema: Box<RawValue>,
+    schema: Option<Box<RawValue>>,
+    regex: Option<String>,
+    gbnf: Option<String>,
+    lark: Option<String>,
     #[serde(default)]
     pub tests: Vec<Test>,
+}
+
+impl Case {
+    /// Empty if it has a grammar.
+    pub fn schema(&self) -> &str {
+        self.schema.as_ref().map_or("", |schema| schema.get())
+    }
+
+    pub fn grammar(&self) -> Grammar {
+        Grammar { regex: self.regex.clone(), gbnf: self.gbnf.clone(), lark: self.lark.clone() }
+    }
 }
 
 #[derive(Deserialize)]
@@ -72,7 +87,14 @@ fn maskbench(file: &Path) -> Result<Case> {
         Ok(Test { valid, text: String::from_utf8(text)? })
     };
     let name = file.file_stem().unwrap_or_default().to_string_lossy().into();
-    Ok(Case { name, schema, tests: tests.into_iter().map(test).collect::<Result<_>>()? })
+    Ok(Case {
+        name,
+        schema: Some(schema),
+        regex: None,
+        gbnf: None,
+        lark: None,
+        tests: tests.into_iter().map(test).collect::<Result<_>>()?,
+    })
 }
 
 /// MaskBench writes its instances on one line, with a space after each comma and colon.

@@ -47,6 +47,9 @@ pub struct Arguments {
     /// Use only every Nth of the cases
     #[arg(long, default_value = "1", value_name = "N")]
     every: std::num::NonZeroUsize,
+    /// Also print rows for each group of cases whose names are the same up to a slash
+    #[arg(long)]
+    by_name: bool,
     /// Draw the distributions to this SVG file
     #[arg(long, value_name = "FILE")]
     plot: Option<PathBuf>,
@@ -122,6 +125,18 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
         let (name, theirs) = (peer.name(), peer.run(&arguments.peers_dir, &vocabulary, &cases)?);
         ensure!(theirs.len() == cases.len(), "{name} answered {} of {} cases", theirs.len(), cases.len());
         let (both, only_ours): (Vec<_>, Vec<_>) = own.iter().partition(|&&index| passes(&theirs, index));
+        let group = |index: usize| cases[index].name.split('/').next().unwrap_or_default();
+        for alike in both.chunk_by(|&a, &b| group(a) == group(b)).filter(|_| arguments.by_name) {
+            let (ours, theirs, label) = (of(&ours, alike), of(&theirs, alike), group(alike[0]));
+            writeln!(
+                out,
+                "| {label}: sconce | {} | {} |\n| {label}: {name} | | {} |",
+                alike.len(),
+                ours.row(),
+                theirs.row()
+            )?;
+            writeln!(out, "| **{label}: times faster** | | {} |", ours.ratios(&theirs))?;
+        }
         let (ours_on_both, theirs_on_both) = (of(&ours, &both), of(&theirs, &both));
         writeln!(out, "| {name} | {} | {} |", both.len(), theirs_on_both.row())?;
         writeln!(out, "| sconce on the same | {} | {} |", both.len(), ours_on_both.row())?;

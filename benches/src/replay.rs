@@ -2,12 +2,12 @@
 
 use crate::{
     cases::Case,
-    timing::{Engine, Outcome, Refused, Test, Timer, Tokenized},
+    timing::{Engine, Grammar, Outcome, Refused, Test, Timer, Tokenized},
 };
 use anyhow::Result;
-use sconce::{Constraint, Error, Language, Matcher, SchemaErrorKind, Token, Vocabulary};
+use sconce::{Constraint, Error, GrammarErrorKind, Language, Matcher, Piece, SchemaErrorKind, Token, Vocabulary};
 
-pub struct Sconce(Vocabulary, Language);
+pub struct Sconce(pub Vocabulary, pub Language);
 
 pub fn timer(vocabulary: &Vocabulary, language: Language) -> Timer<Sconce> {
     Timer::new(Sconce(vocabulary.clone(), language), vocabulary.width())
@@ -20,6 +20,19 @@ impl Engine for Sconce {
     fn compile(&self, schema: &str) -> Result<Constraint, Refused> {
         Constraint::json_schema_with(&self.0, schema, self.1).map_err(|error| Refused {
             unsatisfiable: matches!(&error, Error::Schema(error) if *error.kind() == SchemaErrorKind::Unsatisfiable),
+            message: error.to_string(),
+        })
+    }
+
+    fn compile_grammar(&self, grammar: &Grammar) -> Result<Constraint, Refused> {
+        let piece = match grammar {
+            Grammar { regex: Some(text), .. } => Piece::regex(text),
+            Grammar { gbnf: Some(text), .. } => Piece::gbnf(text),
+            Grammar { lark: Some(text), .. } => Piece::lark(text),
+            _ => return Err("the case has no schema, regex, gbnf or lark".to_owned().into()),
+        };
+        piece.and_then(|piece| Constraint::new_with(&self.0, &piece, self.1)).map_err(|error| Refused {
+            unsatisfiable: matches!(&error, Error::Grammar(error) if error.kind() == GrammarErrorKind::Empty),
             message: error.to_string(),
         })
     }
@@ -44,7 +57,7 @@ impl Engine for Sconce {
 
 pub fn tokenize(vocabulary: &Vocabulary, case: Case) -> Result<Tokenized> {
     let mut tests = Vec::new();
-    for test in case.tests {
+    for test in &case.tests {
         let (mut tokens, text) = (vocabulary.encode(&test.text)?, test.text.as_bytes());
         // A tokenizer may drop bytes that it lacks, or normalise. The text that is judged must be the case's own.
         let spelled = vocabulary.decode(&tokens);
@@ -53,7 +66,7 @@ pub fn tokenize(vocabulary: &Vocabulary, case: Case) -> Result<Tokenized> {
         }
         tests.push(Test { valid: test.valid, tokens });
     }
-    Ok(Tokenized { name: case.name, schema: case.schema.get().to_owned(), tests })
+    Ok(Tokenized { schema: case.schema().to_owned(), grammar: case.grammar(), name: case.name, tests })
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

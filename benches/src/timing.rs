@@ -19,17 +19,30 @@ pub trait Engine {
     type Compiled;
     type State<'a>;
     fn compile(&self, schema: &str) -> Result<Self::Compiled, Refused>;
+    fn compile_grammar(&self, _grammar: &Grammar) -> Result<Self::Compiled, Refused> {
+        Err("it takes only schemas".to_owned().into())
+    }
     fn start<'a>(compiled: &'a Self::Compiled) -> Self::State<'a>;
     fn fill(state: &mut Self::State<'_>, mask: &mut [u32]) -> bool;
     fn commit(state: &mut Self::State<'_>, token: u32) -> bool;
     fn is_accepting(state: &mut Self::State<'_>) -> bool;
 }
 
+/// A language other than a schema's. With both grammars, each engine reads the one that it prefers.
+#[derive(Serialize, Deserialize, Clone, Default, PartialEq)]
+pub struct Grammar {
+    pub regex: Option<String>,
+    pub gbnf: Option<String>,
+    pub lark: Option<String>,
+}
+
 /// A case whose texts are tokenized.
 #[derive(Serialize, Deserialize)]
 pub struct Tokenized {
     pub name: String,
+    /// Empty if it has a grammar.
     pub schema: String,
+    pub grammar: Grammar,
     pub tests: Vec<Test>,
 }
 
@@ -64,14 +77,21 @@ impl<E: Engine> Timer<E> {
         let mut timer = Self { engine, mask: vec![0; width.div_ceil(32)] };
         // Work that is done once for a vocabulary is not charged to the first schema.
         let schema = r#"{"properties": {"a": {"type": "string"}}}"#.to_owned();
-        timer.run(&Tokenized { name: String::new(), schema, tests: Vec::new() });
+        timer.run(&Tokenized { name: String::new(), schema, grammar: Grammar::default(), tests: Vec::new() });
+        let grammar = Grammar { regex: Some("é".into()), ..Grammar::default() };
+        timer.run(&Tokenized { name: String::new(), schema: String::new(), grammar, tests: Vec::new() });
         timer
     }
 
     pub fn run(&mut self, case: &Tokenized) -> Outcome {
         let mut outcome = Outcome { name: case.name.clone(), ..Outcome::default() };
         let clock = Instant::now();
-        match self.engine.compile(&case.schema) {
+        let compiled = if case.schema.is_empty() {
+            self.engine.compile_grammar(&case.grammar)
+        } else {
+            self.engine.compile(&case.schema)
+        };
+        match compiled {
             Err(refused) => (outcome.refused, outcome.unsatisfiable) = (Some(refused.message), refused.unsatisfiable),
             Ok(compiled) => {
                 E::fill(&mut E::start(&compiled), &mut self.mask);

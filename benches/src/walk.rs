@@ -1,6 +1,6 @@
 //! Random walks through the masks, to look for dead ends and for documents that are not valid.
 
-use crate::{Input, oracle::Oracle};
+use crate::{Input, oracle::Oracle, replay::Sconce, timing::Engine};
 use anyhow::{Context, Result, ensure};
 use rand::{RngExt, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
 use sconce::{Constraint, Matcher, Token, Vocabulary};
@@ -116,15 +116,23 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
     let (mut walker, mut faults) = (Walker { vocabulary, by_first_byte, mask, random }, 0);
     for case in cases {
         let case = case?;
-        let mut outcome = Outcome { name: case.name, ..Outcome::default() };
+        let mut outcome = Outcome { name: case.name.clone(), ..Outcome::default() };
         // A case's walks depend on no other case, so one can be run again alone.
         let seed =
             outcome.name.bytes().fold(arguments.seed, |seed, byte| seed.wrapping_mul(257).wrapping_add(byte.into()));
         walker.random = SmallRng::seed_from_u64(seed);
-        let constraint = Constraint::json_schema_with(&walker.vocabulary, case.schema.get(), arguments.input.language);
-        match constraint.and_then(|constraint| Ok((constraint.matcher_with_budget(arguments.max_tokens)?, constraint)))
-        {
-            Err(error) => outcome.refused = Some(error.to_string()),
+        let engine = Sconce(walker.vocabulary.clone(), arguments.input.language);
+        let constraint = if case.schema().is_empty() {
+            engine.compile_grammar(&case.grammar())
+        } else {
+            engine.compile(case.schema())
+        };
+        let budgeted = |constraint: Constraint| match constraint.matcher_with_budget(arguments.max_tokens) {
+            Ok(matcher) => Ok((matcher, constraint)),
+            Err(error) => Err(error.to_string()),
+        };
+        match constraint.map_err(|refused| refused.message).and_then(budgeted) {
+            Err(message) => outcome.refused = Some(message),
             Ok((mut matcher, constraint)) => {
                 for _ in 0..arguments.walks {
                     let oracle = arguments.oracle.then(|| Oracle(constraint.matcher()));
@@ -133,8 +141,8 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
                 outcome.dead_ends = arguments.walks - outcome.texts.len();
             }
         }
-        if arguments.validate && !outcome.texts.is_empty() {
-            outcome.invalid = invalid(case.schema.get(), &outcome.texts)?;
+        if arguments.validate && !outcome.texts.is_empty() && !case.schema().is_empty() {
+            outcome.invalid = invalid(case.schema(), &outcome.texts)?;
         }
         faults += outcome.dead_ends + outcome.invalid.len();
         writeln!(out, "{}", serde_json::to_string(&outcome)?)?;

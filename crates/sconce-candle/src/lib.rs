@@ -25,7 +25,7 @@ mod sampler;
 
 pub use error::Error;
 pub use generator::{Batch, Event, Finish, Generator, Output, Queue, Ticket};
-pub use model::{DEFAULT_MODEL, Job, Model, Preset, Request};
+pub use model::{Conversation, DEFAULT_MODEL, Job, Model, Preset, Request};
 pub use options::{DeviceKind, GeneratorOptions, Quantization};
 pub use sampler::{Choice, Sampler, Sampling, apply_mask, pick_greedy};
 /// For deriving the schema of a type that [`Generator::generate_as`] makes.

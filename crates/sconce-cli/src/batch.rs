@@ -1,6 +1,7 @@
 //! `sconce generate --batch`: JSON Lines in, and one line out for each, in order.
 
 use crate::{
+    constraint::Form,
     failure::Failure,
     generate::{Arguments, Task},
     stats::Stats,
@@ -37,6 +38,7 @@ struct Label {
     /// As JSON. It is null if the line cannot be read: its number might be the id of another.
     id: String,
     line: u64,
+    form: Form,
     /// How much of the input has been read.
     offset: u64,
 }
@@ -59,7 +61,9 @@ fn prepare(task: &Task, bytes: &[u8], label: &mut Label) -> Result<Job, Failure>
     })?;
     label.id = line.id.map_or_else(|| label.line.to_string(), |id| id.get().to_owned());
     let prompt = line.prompt.as_str().ok_or_else(|| Failure::usage("it needs a `prompt` that is a string"))?;
-    task.prepare(prompt, line.schema.map(RawValue::get), label.line - 1)
+    let job;
+    (job, label.form) = task.prepare(prompt, line.schema.map(RawValue::get), label.line - 1)?;
+    Ok(job)
 }
 
 /// Ends early if nobody takes the jobs any more.
@@ -69,7 +73,7 @@ fn read(task: &Task, mut input: impl BufRead, jobs: &SyncSender<Prepared>) -> io
         bytes.clear();
         let length = input.by_ref().take(LINE_BYTES).read_until(b'\n', &mut bytes)? as u64;
         offset += length;
-        let mut label = Label { id: "null".into(), line, offset };
+        let mut label = Label { id: "null".into(), line, form: Form::Json, offset };
         let job = match length {
             0 => break,
             LINE_BYTES if !bytes.ends_with(b"\n") => {
@@ -90,8 +94,7 @@ fn result_line(label: &Label, result: &Result<Output, Failure>) -> String {
     let id = &label.id;
     match result {
         Ok(output) => {
-            // JSON has line breaks only between its tokens.
-            let document: String = output.text.split(['\n', '\r']).map(str::trim_ascii).collect();
+            let document = label.form.json_line(&output.text);
             let reason = if output.finish == Finish::Budget { "length" } else { "stop" };
             format!("{{\"id\":{id},\"output\":{document},\"finish_reason\":\"{reason}\"}}\n")
         }

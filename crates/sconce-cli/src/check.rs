@@ -1,8 +1,9 @@
 //! `sconce check`.
 
 use crate::{
+    constraint,
     failure::{Failure, notice},
-    schema::{self, read_text},
+    schema::read_text,
 };
 use sconce::Language;
 use std::{
@@ -17,8 +18,8 @@ const TEXT_BYTES: usize = 256 << 20;
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    schema: schema::Arguments,
-    /// Which valid texts are allowed: exact, ordered or default
+    constraint: constraint::Arguments,
+    /// Which of a schema's valid texts are allowed: exact, ordered or default
     #[arg(long, value_name = "PRESET", default_value = "exact")]
     language: Language,
     /// A document to check, or - for standard input. The exit status is 1 if it is not valid
@@ -38,6 +39,10 @@ fn describe(expected: &[u8]) -> String {
         .flat_map(name)
         .collect();
     names.extend(expected.iter().any(|byte| !byte.is_ascii()).then(|| "a character beyond ASCII".to_owned()));
+    if names.is_empty() {
+        let blanks = [(b' ', "a space"), (b'\t', "a tab"), (b'\n', "a line break")];
+        names.extend(blanks.iter().filter(|blank| expected.contains(&blank.0)).map(|blank| blank.1.to_owned()));
+    }
     match &names[..] {
         [] => "the end of the text".to_owned(),
         [only] => only.clone(),
@@ -47,7 +52,8 @@ fn describe(expected: &[u8]) -> String {
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode, Failure> {
-    let checker = arguments.schema.load(arguments.language)?.checker;
+    let loaded = arguments.constraint.load(arguments.language)?;
+    let checker = loaded.checker();
     for note in checker.notes() {
         notice(format_args!("note: at #{}: {}, so it is not enforced", note.pointer, note.message));
     }
@@ -57,8 +63,15 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Failure> {
         } else {
             read_text(File::open(name), name, TEXT_BYTES)
         }?;
-        // A file's last line break is no part of the document.
-        let text = whole.trim_end_matches([' ', '\t', '\r', '\n']);
+        // A file's last line break is no part of the document, and its line ends may be Windows', unless a grammar says so.
+        let (is_json, unix) = (loaded.is_json(), whole.replace("\r\n", "\n"));
+        let readings = [&*whole, &*unix].map(|text| [text, text.strip_suffix('\n').unwrap_or(text)]).concat();
+        let reach = |text: &&str| checker.check(text.as_bytes()).err().map_or(usize::MAX, |mismatch| mismatch.offset);
+        let text = match is_json {
+            true => whole.trim_end_matches([' ', '\t', '\r', '\n']),
+            false if reach(&&*whole) == usize::MAX => &whole,
+            false => readings.into_iter().max_by_key(reach).unwrap_or_default(),
+        };
         checker.check(text.as_bytes()).map_err(|mismatch| {
             let fault = if mismatch.offset == text.len() {
                 "is not a valid document as it ends"

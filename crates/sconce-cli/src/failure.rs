@@ -79,6 +79,12 @@ impl From<io::Error> for Failure {
     }
 }
 
+impl From<sconce_tools::Error> for Failure {
+    fn from(error: sconce_tools::Error) -> Self {
+        Self::usage(error)
+    }
+}
+
 impl From<sconce_candle::Error> for Failure {
     fn from(error: sconce_candle::Error) -> Self {
         use sconce_candle::Error::*;

@@ -2,16 +2,16 @@
 
 use crate::{
     batch,
+    constraint::{self, Compiled, Form},
     failure::{Failure, notice},
     model,
-    schema::{self, read_text},
+    schema::read_text,
     stats::Stats,
 };
-use sconce::{Constraint, Language, Options};
-use sconce_candle::{Finish, Job, Model, Request, Sampling};
+use sconce::{Language, Options};
+use sconce_candle::{Conversation, Event, Finish, Job, Model, Sampling};
 use std::{
     io::{self, IsTerminal, Write},
-    ops::ControlFlow,
     process::ExitCode,
     time::Instant,
 };
@@ -24,7 +24,7 @@ pub struct Arguments {
     /// What to ask. Piped standard input is added to it
     prompt: Option<String>,
     #[command(flatten)]
-    schema: schema::Arguments,
+    constraint: constraint::Arguments,
     /// Read JSON Lines of {"prompt", "id"?, "schema"?} from a file, or from standard input with -, and write a line for each
     #[arg(long, value_name = "FILE")]
     batch: Option<String>,
@@ -34,7 +34,10 @@ pub struct Arguments {
     /// Close the document within this many tokens [default: the context that is left]
     #[arg(long, value_name = "N")]
     max_tokens: Option<usize>,
-    /// Which valid texts are allowed: exact, ordered or default
+    /// Let the model reason freely for up to this many tokens first. The reasoning is not printed, unless with --stats
+    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
+    think: usize,
+    /// Which of a schema's valid texts are allowed: exact, ordered or default
     #[arg(long, value_name = "PRESET", default_value = "default")]
     language: Language,
     /// Sample at this temperature. Without it or one of the next three, decoding is greedy
@@ -64,65 +67,54 @@ pub struct Task {
     pub model: Model,
     /// The prompt on the command line, which leads each text.
     lead: Option<String>,
-    system: Option<String>,
-    /// For a prompt without a schema of its own: the constraint, the schema that is shown, and the system message.
-    shared: Option<(Constraint, Option<String>, Option<String>)>,
+    system: String,
+    /// For a prompt without a schema of its own.
+    shared: Option<Compiled>,
     options: Options,
+    think: usize,
     max_tokens: Option<usize>,
     sampling: Sampling,
 }
 
-/// A referenced document, as the model is shown it: by its name, without the folders of this machine.
-fn referred((uri, text): &(String, String)) -> String {
-    let compact =
-        serde_json::from_str::<serde_json::Value>(text).map_or_else(|_| text.clone(), |value| value.to_string());
-    format!("The schema refers to {}:\n{compact}", uri.rsplit('/').next().unwrap_or_default())
-}
-
 impl Task {
     pub fn new(arguments: &Arguments) -> Result<Self, Failure> {
-        let &Arguments { temperature, top_k, top_p, min_p, seed, max_tokens, language, .. } = arguments;
+        let &Arguments { temperature, top_k, top_p, min_p, seed, think, max_tokens, language, .. } = arguments;
         let sampling = Sampling { temperature, top_k, top_p, min_p, seed };
         sampling.check()?;
-        let is_needed = arguments.batch.is_none() || arguments.schema.is_given();
-        let schema = is_needed.then(|| arguments.schema.load(language)).transpose()?;
+        let is_needed = arguments.batch.is_none() || arguments.constraint.is_given();
+        let loaded = is_needed.then(|| arguments.constraint.load(language)).transpose()?;
         let model = arguments.model.open()?;
-        let shared = schema.map(|schema| {
-            let system =
-                Vec::from_iter(arguments.system.iter().cloned().chain(schema.options.documents.iter().map(referred)));
-            let constraint = Constraint::json_schema_with(model.vocabulary(), &schema.text, schema.options)?;
-            let shown = (!arguments.schema.is_any_object()).then_some(schema.text);
-            Ok::<_, sconce::Error>((constraint, shown, Some(system.join("\n\n"))))
-        });
-        let (shared, options) = (shared.transpose().map_err(Failure::usage)?, arguments.schema.options(language));
+        let shared = loaded.map(|loaded| loaded.compile(&model)).transpose()?;
+        if let Some((shared, budget)) = shared.as_ref().zip(max_tokens) {
+            shared.constraint.matcher_with_budget(budget).map_err(sconce_candle::Error::from)?;
+        }
+        let (lead, system) = (arguments.prompt.clone(), arguments.system.clone().unwrap_or_default());
         Ok(Self {
             model,
-            lead: arguments.prompt.clone(),
-            system: arguments.system.clone(),
+            lead,
+            system,
             shared,
-            options,
+            options: arguments.constraint.options(language),
+            think,
             max_tokens,
             sampling,
         })
     }
 
     /// Each `index` has its own seed, so that equal prompts give different samples.
-    pub fn prepare(&self, text: &str, schema: Option<&str>, index: u64) -> Result<Job, Failure> {
-        let (constraint, schema, system) = match (schema, &self.shared) {
-            (Some(schema), _) => {
-                let compiled = Constraint::json_schema_with(self.model.vocabulary(), schema, self.options.clone());
-                (compiled.map_err(Failure::usage)?, Some(schema), &self.system)
-            }
-            (None, Some((constraint, shown, system))) => (constraint.clone(), shown.as_deref(), system),
-            (None, None) => return Err(Failure::usage("it has no `schema`, and the command gives no constraint")),
-        };
+    pub fn prepare(&self, text: &str, schema: Option<&str>, index: u64) -> Result<(Job, Form), Failure> {
+        let own = schema.map(|schema| Compiled::schema(&self.model, schema, self.options.clone())).transpose()?;
+        let missing = || Failure::usage("it has no `schema`, and the command gives no constraint");
+        let compiled = own.as_ref().or(self.shared.as_ref()).ok_or_else(missing)?;
         let parts =
             Vec::from_iter(self.lead.as_deref().into_iter().chain([text]).filter(|part| !part.trim().is_empty()));
-        let sampling = Sampling { seed: self.sampling.seed.map(|seed| seed.wrapping_add(index)), ..self.sampling };
-        let (prompt, system) = (&parts.join("\n\n"), system.as_deref().filter(|text| !text.is_empty()));
-        Ok(self
-            .model
-            .prepare(&constraint, &Request { prompt, system, schema, max_tokens: self.max_tokens, sampling })?)
+        let mut conversation = Conversation::new(&parts.join("\n\n"));
+        conversation.instruct(&self.system);
+        compiled.tell(&mut conversation);
+        conversation.sampling =
+            Sampling { seed: self.sampling.seed.map(|seed| seed.wrapping_add(index)), ..self.sampling };
+        (conversation.think, conversation.max_tokens) = (self.think, self.max_tokens);
+        Ok((self.model.prepare_conversation(&compiled.constraint, &conversation)?, compiled.form.clone()))
     }
 }
 
@@ -142,13 +134,25 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Failure> {
     if arguments.prompt.is_none() && text.trim().is_empty() {
         return Err(Failure::usage("there is no prompt: give one as an argument, or pipe it in"));
     }
-    let (job, generator) = (task.prepare(&text, None, 0)?, arguments.model.load(&task.model)?);
-    let (mut stats, mut out, mut written) = (Stats::new(started), io::stdout().lock(), Ok(()));
-    let output = generator.run(job, |piece| {
-        written = out.write_all(piece.as_bytes()).and_then(|()| out.flush());
-        if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-    })?;
-    written.and_then(|()| writeln!(out))?;
+    let ((job, form), generator) = (task.prepare(&text, None, 0)?, arguments.model.load(&task.model)?);
+    let (mut stats, mut out, mut batch) = (Stats::new(started), io::stdout().lock(), generator.batch());
+    batch.push(job);
+    let output = 'done: loop {
+        for (_, event) in batch.step() {
+            match event {
+                Event::Text(piece) if !matches!(form, Form::Tools(_)) => {
+                    out.write_all(piece.as_bytes()).and_then(|()| out.flush())?
+                }
+                Event::Done(output) => break 'done output?,
+                _ => {}
+            }
+        }
+    };
+    match form {
+        Form::Tools(_) => writeln!(out, "{}", form.json_line(&output.text))?,
+        Form::Text if output.text.ends_with('\n') => {}
+        _ => writeln!(out)?,
+    }
     if arguments.stats {
         stats.add(&output);
         stats.print(&generator, Some(&output));

@@ -1,53 +1,13 @@
-//! The constraint on the command line: a schema's text, and the files beside it that it refers to.
+//! A schema on the command line: its text, and the files beside it that it refers to.
 
 use crate::failure::Failure;
-use sconce::{Checker, Error, Language, Limits, Options, SchemaErrorKind};
+use sconce::{Checker, Error, Options, SchemaErrorKind};
 use std::{
     fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
 };
 use url::Url;
-
-#[derive(clap::Args)]
-#[group(id = "constraint", multiple = false)]
-struct Choice {
-    /// A JSON Schema: a file, or the schema itself
-    #[arg(long, value_name = "FILE|INLINE")]
-    schema: Option<String>,
-    /// Any JSON object
-    #[arg(long)]
-    json: bool,
-}
-
-#[derive(clap::Args)]
-pub struct Arguments {
-    #[command(flatten)]
-    choice: Choice,
-    /// Change a limit of compilation: schema_bytes, nesting, number_digits, automaton_states or work
-    #[arg(long, value_name = "NAME=N", value_parser = limit)]
-    limit: Vec<(String, usize)>,
-}
-
-fn set_limit(limits: &mut Limits, name: &str, value: usize) -> Option<()> {
-    match name {
-        "schema_bytes" => limits.schema_bytes = value,
-        "nesting" => limits.nesting = value,
-        "number_digits" => limits.number_digits = value,
-        "automaton_states" => limits.automaton_states = value,
-        "work" => limits.work = value as u64,
-        _ => return None,
-    }
-    Some(())
-}
-
-fn limit(text: &str) -> Result<(String, usize), &'static str> {
-    let (name, value) =
-        text.split_once('=').and_then(|(name, value)| Some((name, value.parse().ok()?))).ok_or("expected NAME=N")?;
-    set_limit(&mut Limits::default(), name, value)
-        .ok_or("the limits are schema_bytes, nesting, number_digits, automaton_states and work")?;
-    Ok((name.to_owned(), value))
-}
 
 /// Reads UTF-8 text of at most `most` bytes, without its byte order mark.
 pub fn read_text(source: io::Result<impl Read>, name: &str, most: usize) -> Result<String, Failure> {
@@ -72,27 +32,9 @@ pub struct Schema {
     pub checker: Checker,
 }
 
-impl Arguments {
-    pub fn is_any_object(&self) -> bool {
-        self.choice.json
-    }
-
-    pub fn is_given(&self) -> bool {
-        self.choice.json || self.choice.schema.is_some()
-    }
-
-    pub fn options(&self, language: Language) -> Options {
-        let mut options = Options::from(language);
-        self.limit.iter().for_each(|(name, value)| _ = set_limit(&mut options.limits, name, *value));
-        options
-    }
-
-    pub fn load(&self, language: Language) -> Result<Schema, Failure> {
-        if !self.is_given() {
-            return Err(Failure::usage("a constraint is required: give --schema or --json"));
-        }
-        let (mut options, given) =
-            (self.options(language), self.choice.schema.as_deref().unwrap_or(r#"{"type": "object"}"#));
+impl Schema {
+    /// Takes a file's name, or the schema itself.
+    pub fn load(given: &str, mut options: Options) -> Result<Self, Failure> {
         let is_inline = (given.trim_start().starts_with(['{', '[']) || ["true", "false"].contains(&given))
             && !Path::new(given).is_file();
         let (name, file) = if is_inline { ("--schema", None) } else { (given, std::path::absolute(given).ok()) };

@@ -32,6 +32,9 @@ impl Stats {
         let (loaded, total) = (self.loaded.as_secs_f64(), self.started.elapsed().as_secs_f64());
         notice(format_args!("model: loaded in {loaded:.2} s on {}", generator.device_name()));
         if let Some(only) = only {
+            if only.reasoning_tokens > 0 {
+                notice(format_args!("reasoning, {} tokens: {}", only.reasoning_tokens, only.reasoning));
+            }
             let (read, wrote) = (only.prompt_time.as_secs_f64(), only.output_time.as_secs_f64());
             return notice(format_args!(
                 "prompt: {prompt} tokens in {read:.2} s; output: {output} tokens in {wrote:.2} s, {forced} of them \

@@ -1,11 +1,13 @@
-//! A compiled constraint, and the check of a whole text against one.
+//! A compiled constraint, and the choices in compiling one.
 
 use crate::{
-    ByteSet, Error, Limits, Matcher, Note, Vocabulary,
-    automaton::{Escapes, Grammar, Machine},
-    mask::Recipes,
+    Error, Limits, Matcher, Piece, Vocabulary,
+    automaton::{Escapes, Grammar},
+    grammar::Network,
+    mask::{Recipes, Sweeps},
     matcher::Costs,
 };
+use foldhash::quality::RandomState;
 use sconce_schema::{KeyOrder, Schema};
 use std::{fmt, str::FromStr, sync::Arc};
 
@@ -61,7 +63,7 @@ impl From<Language> for Options {
     }
 }
 
-fn compile(schema: &str, options: Options, escapes: Escapes, notes: bool) -> Result<Grammar, Error> {
+pub(crate) fn compile(schema: &str, options: Options, escapes: Escapes, notes: bool) -> Result<Grammar, Error> {
     let Options { language, limits, base_uri, documents, .. } = options;
     let key_order = match language {
         Language::Exact => KeyOrder::Free,
@@ -73,18 +75,70 @@ fn compile(schema: &str, options: Options, escapes: Escapes, notes: bool) -> Res
         schema,
         &sconce_schema::Options { key_order, narrow: is_tidy, limits, base_uri, documents, notes },
     )?;
-    Ok(Grammar { schema, is_tidy, escapes, hasher: Default::default() })
+    Ok(Grammar { schema, is_tidy, is_embedded: false, escapes, hasher: Default::default() })
 }
 
 /// A language of documents, compiled for one vocabulary. Clones share it and its cache of masks, across threads too.
 #[derive(Clone)]
-pub struct Constraint(pub(crate) Arc<Compiled>);
+pub struct Constraint(pub(crate) Compiled);
 
-pub(crate) struct Compiled {
+#[derive(Clone)]
+pub(crate) enum Compiled {
+    Json(Arc<Json>),
+    Rules(Arc<Rules>),
+}
+
+/// A schema, alone or as a piece of a grammar.
+pub(crate) struct Json {
     pub vocabulary: Vocabulary,
     pub grammar: Grammar,
-    pub recipes: Recipes,
-    pub costs: Costs,
+    /// The schemas of one grammar share these. Their signatures have different seeds.
+    pub caches: Arc<(Recipes, Costs)>,
+}
+
+/// Any other language.
+pub(crate) struct Rules {
+    pub vocabulary: Vocabulary,
+    pub network: Arc<Network>,
+    pub hasher: RandomState,
+    pub sweeps: Sweeps,
+}
+
+impl Json {
+    fn new(vocabulary: &Vocabulary, schema: &str, options: Options, sibling: Option<&Self>) -> Result<Self, Error> {
+        let caches = sibling.map_or_else(
+            || Arc::new((Recipes::new(options.cache_bytes), Costs::default())),
+            |json| json.caches.clone(),
+        );
+        Ok(Self {
+            vocabulary: vocabulary.clone(),
+            grammar: compile(schema, options, vocabulary.escapes()?, false)?,
+            caches,
+        })
+    }
+
+    pub fn embedded(
+        vocabulary: &Vocabulary,
+        schema: &str,
+        options: &Options,
+        sibling: Option<&Self>,
+    ) -> Result<Self, Error> {
+        let mut json = Self::new(vocabulary, schema, options.clone(), sibling)?;
+        json.grammar.is_embedded = true;
+        Ok(json)
+    }
+}
+
+impl Rules {
+    pub fn new(vocabulary: &Vocabulary, piece: &Piece, options: &Options, is_for_text: bool) -> Result<Self, Error> {
+        let network = Arc::new(Network::compile(piece, vocabulary, options, is_for_text)?);
+        Ok(Self {
+            vocabulary: vocabulary.clone(),
+            network,
+            hasher: RandomState::default(),
+            sweeps: Sweeps::new(options.cache_bytes),
+        })
+    }
 }
 
 impl Constraint {
@@ -95,10 +149,32 @@ impl Constraint {
 
     /// Compiles the text of a JSON Schema, with [`Options`] or just a [`Language`].
     pub fn json_schema_with(vocabulary: &Vocabulary, schema: &str, options: impl Into<Options>) -> Result<Self, Error> {
-        let options = options.into();
-        let (recipes, grammar) =
-            (Recipes::new(options.cache_bytes), compile(schema, options, vocabulary.escapes()?, false)?);
-        Ok(Self(Arc::new(Compiled { vocabulary: vocabulary.clone(), grammar, recipes, costs: Costs::default() })))
+        Ok(Self(Compiled::Json(Arc::new(Json::new(vocabulary, schema, options.into(), None)?))))
+    }
+
+    /// Compiles a regex, a grammar, or anything else that is composed of [pieces](Piece).
+    pub fn new(vocabulary: &Vocabulary, piece: &Piece) -> Result<Self, Error> {
+        Self::new_with(vocabulary, piece, Options::default())
+    }
+
+    /// Like [`new`](Self::new), with options for its cache and for the schemas in it.
+    pub fn new_with(vocabulary: &Vocabulary, piece: &Piece, options: impl Into<Options>) -> Result<Self, Error> {
+        Ok(Self(Compiled::Rules(Arc::new(Rules::new(vocabulary, piece, &options.into(), false)?))))
+    }
+
+    /// The texts that a [regex](Piece::regex) matches as a whole.
+    pub fn regex(vocabulary: &Vocabulary, pattern: &str) -> Result<Self, Error> {
+        Self::new(vocabulary, &Piece::regex(pattern)?)
+    }
+
+    /// Exactly one of some texts.
+    pub fn choice(vocabulary: &Vocabulary, texts: impl IntoIterator<Item = impl Into<String>>) -> Result<Self, Error> {
+        Self::new(vocabulary, &Piece::choice(texts.into_iter().map(Piece::literal)))
+    }
+
+    /// Whether it was compiled from a JSON Schema, so that whitespace around a document means nothing.
+    pub fn is_json(&self) -> bool {
+        matches!(self.0, Compiled::Json(_))
     }
 
     /// Any JSON object.
@@ -108,72 +184,25 @@ impl Constraint {
 
     /// The vocabulary that it was compiled for.
     pub fn vocabulary(&self) -> &Vocabulary {
-        &self.0.vocabulary
+        match &self.0 {
+            Compiled::Json(json) => &json.vocabulary,
+            Compiled::Rules(rules) => &rules.vocabulary,
+        }
     }
 
     /// A matcher at the start of a document.
     pub fn matcher(&self) -> Matcher {
-        Matcher::new(self.clone())
+        Matcher::new(&self.0)
     }
 
     /// A matcher whose masks see to it that the document is closed within `budget` tokens, not counting the end token.
     pub fn matcher_with_budget(&self, budget: usize) -> Result<Matcher, Error> {
-        Matcher::new(self.clone()).with_budget(budget)
+        self.matcher().with_budget(budget)
     }
 }
 
 impl fmt::Debug for Constraint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Constraint").field("vocabulary", self.vocabulary()).finish_non_exhaustive()
-    }
-}
-
-/// A schema compiled without a vocabulary, to check it or whole texts.
-///
-/// ```
-/// use sconce::{Checker, Language};
-///
-/// let checker = Checker::json_schema(r#"{"items": {"maximum": 9}}"#, Language::Default)?;
-/// assert!(checker.check(b"[1, 2]").is_ok());
-/// assert_eq!(checker.check(b"[1, 20]").unwrap_err().offset, 5);
-/// # Ok::<(), sconce::Error>(())
-/// ```
-#[derive(Debug)]
-pub struct Checker(Grammar);
-
-/// Where a text stops being the start of a valid document.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Mismatch {
-    /// The offset of the first byte that is refused, or the text's length if it ends too early.
-    pub offset: usize,
-    /// The bytes that would have been taken there.
-    pub expected: Vec<u8>,
-}
-
-impl Checker {
-    /// Compiles the text of a JSON Schema.
-    pub fn json_schema(schema: &str, options: impl Into<Options>) -> Result<Self, Error> {
-        compile(schema, options.into(), Escapes::new(&ByteSet::ALL), true).map(Self)
-    }
-
-    /// The keywords and formats that assert nothing, because the schema's draft does not define them.
-    pub fn notes(&self) -> &[Note] {
-        self.0.schema.notes()
-    }
-
-    /// Checks that `text` is a whole document of the language.
-    pub fn check(&self, text: &[u8]) -> Result<(), Mismatch> {
-        let (mut stack, mut cursor) = self.0.start();
-        let mut machine = Machine { grammar: &self.0, stack: &mut stack };
-        let offset =
-            text.iter().take_while(|&&byte| machine.after(&cursor, byte).map(|next| cursor = next).is_some()).count();
-        if offset == text.len() && machine.may_end(&cursor) {
-            return Ok(());
-        }
-        Err(Mismatch {
-            offset,
-            expected: ByteSet::ALL.filter(|&byte| machine.after(&cursor, byte).is_some()).collect(),
-        })
     }
 }

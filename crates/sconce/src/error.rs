@@ -1,6 +1,6 @@
 //! What can go wrong before generation starts, and why a matcher refuses a token.
 
-use crate::{SchemaError, Token};
+use crate::{GrammarError, SchemaError, Token};
 use std::path::PathBuf;
 
 /// A failure to prepare a vocabulary, a constraint or a matcher.
@@ -10,6 +10,9 @@ pub enum Error {
     /// The schema is refused.
     #[error(transparent)]
     Schema(#[from] SchemaError),
+    /// The regex or the grammar is refused.
+    #[error(transparent)]
+    Grammar(#[from] GrammarError),
     /// A file cannot be read.
     #[error("cannot read {}: {cause}", path.display())]
     File {

@@ -1,4 +1,4 @@
-//! Grammar-constrained decoding: a JSON Schema becomes a mask over a model's tokens at every step.
+//! Grammar-constrained decoding: a JSON Schema, a regex or a grammar becomes a mask over a model's tokens at every step.
 //!
 //! A [`Vocabulary`] is prepared once for a model, a [`Constraint`] once for a schema, and a [`Matcher`] follows one
 //! sequence.
@@ -21,14 +21,18 @@
 //! ```
 
 mod automaton;
+mod checker;
 mod constraint;
 mod error;
+mod grammar;
 mod mask;
 mod matcher;
 mod vocabulary;
 
-pub use constraint::{Checker, Constraint, Language, Mismatch, Options};
+pub use checker::{Checker, Mismatch};
+pub use constraint::{Constraint, Language, Options};
 pub use error::{Error, Refusal};
+pub use grammar::{GrammarError, GrammarErrorKind, Piece};
 pub use mask::{allowed, allows};
 pub use matcher::{Matcher, fill_masks};
 pub use sconce_schema::{Error as SchemaError, ErrorKind as SchemaErrorKind, Limits, Note};
@@ -85,6 +89,11 @@ impl ByteSet {
     #[inline]
     const fn insert(&mut self, byte: u8) {
         self.0[byte as usize / 64] |= 1 << (byte % 64);
+    }
+
+    #[inline]
+    fn add(&mut self, other: Self) {
+        self.0.iter_mut().zip(other.0).for_each(|(own, other)| *own |= other);
     }
 
     #[inline]

@@ -5,10 +5,17 @@ mod peer;
 
 use llguidance::toktrie::{ApproximateTokEnv, TokEnv, TokRxInfo, TokTrie};
 use llguidance::{Matcher, ParserFactory, api::TopLevelGrammar};
-use peer::timing::{Engine, Refused};
+use peer::timing::{Engine, Grammar, Refused};
 use std::sync::Arc;
 
 struct Llguidance(ParserFactory);
+
+impl Llguidance {
+    fn matcher(&self, grammar: TopLevelGrammar) -> Result<Matcher, Refused> {
+        let matcher = Matcher::new(self.0.create_parser(grammar));
+        matcher.get_error().map_or(Ok(matcher), |error| Err(error.into()))
+    }
+}
 
 impl Engine for Llguidance {
     type Compiled = Matcher;
@@ -16,8 +23,14 @@ impl Engine for Llguidance {
 
     fn compile(&self, schema: &str) -> Result<Matcher, Refused> {
         let schema = serde_json::from_str(schema).map_err(|e| e.to_string())?;
-        let matcher = Matcher::new(self.0.create_parser(TopLevelGrammar::from_json_schema(schema)));
-        matcher.get_error().map_or(Ok(matcher), |error| Err(error.into()))
+        self.matcher(TopLevelGrammar::from_json_schema(schema))
+    }
+    fn compile_grammar(&self, grammar: &Grammar) -> Result<Matcher, Refused> {
+        match (&grammar.regex, &grammar.lark) {
+            (Some(regex), _) => self.matcher(TopLevelGrammar::from_regex(regex)),
+            (_, Some(lark)) => self.matcher(TopLevelGrammar::from_lark(lark.clone())),
+            _ => Err("it reads GBNF only as Lark".to_owned().into()),
+        }
     }
     fn start(compiled: &Matcher) -> Matcher {
         compiled.clone() // shares the lexer's cache

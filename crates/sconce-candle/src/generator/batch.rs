@@ -41,6 +41,8 @@ pub struct Ticket(u64);
 /// What happened to a job in a step.
 #[derive(Debug)]
 pub enum Event {
+    /// The next piece of its reasoning.
+    Reasoning(String),
     /// The next piece of its document.
     Text(String),
     /// It has left the batch. This is its last event.
@@ -57,6 +59,7 @@ pub enum Event {
 /// while !batch.is_empty() {
 ///     for (ticket, event) in batch.step() {
 ///         match event {
+///             Event::Reasoning(_) => {}
 ///             Event::Text(piece) => println!("{ticket:?} wrote {piece}"),
 ///             Event::Done(output) => println!("{ticket:?} is {}", output?.text),
 ///         }
@@ -234,8 +237,7 @@ impl<'a> Batch<'a> {
                 events.push((ticket, Event::Done(Err(failure))));
                 continue;
             }
-            events
-                .extend(Some(row.take_text()).filter(|text| !text.is_empty()).map(|text| (ticket, Event::Text(text))));
+            events.extend(row.take_events().map(|event| (ticket, event)));
             if row.is_done {
                 events.push((ticket, Event::Done(Ok(memory.retire(row)))));
             } else {

@@ -7,6 +7,7 @@ mod queue;
 mod row;
 #[cfg(test)]
 mod tests;
+mod transcript;
 mod workers;
 
 pub use batch::{Batch, Event, Ticket};
@@ -47,6 +48,10 @@ pub enum Finish {
 pub struct Output {
     /// The document.
     pub text: String,
+    /// What the model thought first, without the markers.
+    pub reasoning: String,
+    /// The tokens of the reasoning, with those that close it.
+    pub reasoning_tokens: usize,
     /// Why generation stopped.
     pub finish: Finish,
     /// Its tokens, without the end token.
@@ -134,6 +139,7 @@ impl Generator {
         loop {
             for (_, event) in batch.step() {
                 match event {
+                    Event::Reasoning(_) => {}
                     Event::Text(piece) => is_cancelled = on_text(&piece).is_break(),
                     Event::Done(Ok(output)) if is_cancelled => {
                         return Ok(Output { finish: Finish::Cancelled, ..output });

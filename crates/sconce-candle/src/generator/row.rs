@@ -4,11 +4,12 @@
 //! are any, and otherwise the sampler picks one token. A draft only has the logits of later places computed early.
 
 use super::{
-    Finish, Output,
+    Event, Finish, Output,
     draft::{Drafter, Guess, Texts},
     prefixes::Place,
+    transcript::Transcript,
 };
-use crate::{Error, Job, Sampler, decoder::Sequence};
+use crate::{Error, Job, Sampler, decoder::Sequence, model::Thought};
 use candle_core::Tensor;
 use sconce::{Matcher, Token, Vocabulary};
 use std::time::{Duration, Instant};
@@ -26,10 +27,14 @@ pub(super) struct Row {
     pub output: Output,
     pub is_done: bool,
     vocabulary: Vocabulary,
+    /// Of the reasoning while there is an `answer` to come, and then of the answer.
     matcher: Matcher,
+    answer: Option<Matcher>,
+    /// Where the answer starts among the tokens, once it has.
+    answer_start: Option<usize>,
     sampler: Sampler,
-    /// How many tokens have been given out as text, and their bytes that are not a whole character yet.
-    given: (usize, Vec<u8>),
+    /// Of the reasoning, and of the answer, with how many tokens they have been given.
+    transcripts: ([Transcript; 2], usize),
     started: Instant,
 }
 
@@ -42,9 +47,16 @@ pub(super) struct Ask {
 
 impl Row {
     pub fn new(job: Job, drafts: bool) -> Self {
-        let Job { prompt, mut matcher, sampler } = job;
+        let Job { prompt, thought, mut matcher, is_json, sampler } = job;
+        let texts = drafts.then(|| Texts::new(&prompt, &mut matcher));
+        let (matcher, answer, closer) = match thought {
+            Some(Thought { matcher: reasoning, closer }) => (reasoning, Some(matcher), closer),
+            None => (matcher, None, String::new()),
+        };
         let output = Output {
             text: String::new(),
+            reasoning: String::new(),
+            reasoning_tokens: 0,
             finish: Finish::Stop,
             tokens: 0,
             forced_tokens: 0,
@@ -56,8 +68,10 @@ impl Row {
             output_time: Duration::ZERO,
         };
         let mut row = Self {
-            texts: drafts.then(|| Texts::new(&prompt, &mut matcher)),
-            given: (prompt.len(), Vec::new()),
+            texts,
+            transcripts: ([Transcript::new(true, closer), Transcript::new(is_json, String::new())], prompt.len()),
+            answer_start: answer.is_none().then_some(prompt.len()),
+            answer,
             prompt_len: prompt.len(),
             tokens: prompt,
             sequence: Sequence::default(),
@@ -70,8 +84,7 @@ impl Row {
             sampler,
             started: Instant::now(),
         };
-        row.output.forced_tokens = row.take_forced();
-        row.is_done = row.matcher.is_complete();
+        row.settle();
         row
     }
 
@@ -85,9 +98,26 @@ impl Row {
         self.texts.iter_mut().for_each(|texts| texts.own.extend(&self.vocabulary, &[token]));
     }
 
+    /// Where only the budget stops a text, the model is still asked, to learn whether it would have gone on.
+    fn is_complete(&mut self) -> bool {
+        self.matcher.is_complete_without_budget()
+            || (self.vocabulary.end_tokens().is_empty() && self.matcher.must_end())
+    }
+
+    /// Takes what is forced, and goes on from the reasoning to the answer.
+    fn settle(&mut self) {
+        let forced = self.take_forced();
+        self.output.forced_tokens += if self.answer.is_none() { forced } else { 0 };
+        self.is_done = self.is_complete();
+        if let Some(answer) = self.answer.take_if(|_| self.is_done) {
+            (self.matcher, self.answer_start) = (answer, Some(self.tokens.len()));
+            self.settle();
+        }
+    }
+
     fn take_forced(&mut self) -> usize {
         let before = self.tokens.len();
-        while !self.matcher.is_complete() {
+        while !self.is_complete() {
             let mut forced = self.matcher.forced_tokens();
             forced.retain(|&token| self.matcher.accept(token).is_ok());
             if forced.is_empty() {
@@ -121,7 +151,7 @@ impl Row {
             chance *= own_chance;
             self.push(token);
             let cost = 1 + self.take_forced();
-            if chance * gain < (1.0 - chance) * cost as f32 || self.tokens.len() > most || self.matcher.is_complete() {
+            if chance * gain < (1.0 - chance) * cost as f32 || self.tokens.len() > most || self.is_complete() {
                 return self.go_back_to(len);
             }
         }
@@ -142,38 +172,46 @@ impl Row {
             let choice =
                 self.sampler.sample_knowing(&logits.get(index)?, &mut self.matcher, best.get(index).copied())?;
             drafter.learn(&ask.guess, choice.token);
-            if choice.is_forced_by_budget {
+            if choice.is_forced_by_budget && self.answer.is_none() {
                 self.output.finish = Finish::Budget;
             }
-            self.is_done = self.vocabulary.end_tokens().contains(&choice.token);
-            if !self.is_done {
+            if !self.matcher.has_ended() {
                 self.push(choice.token);
-                self.output.forced_tokens += self.take_forced();
-                self.is_done = self.matcher.is_complete();
             }
+            self.settle();
             if self.is_done || drafted[index] != Some(choice.token) || asks[index + 1].len != self.tokens.len() {
                 return Ok(ask.len);
             }
-            self.output.drafted_tokens += 1;
+            self.output.drafted_tokens += usize::from(self.answer.is_none());
         }
         Ok(asks[0].len)
     }
 
-    /// The text that has been written since the last call.
-    pub fn take_text(&mut self) -> String {
-        // A token may end inside a character, and the rest of that has to wait.
-        let (given, pending) = &mut self.given;
-        pending.extend(self.vocabulary.decode(&self.tokens[std::mem::replace(given, self.tokens.len())..]));
-        let whole = pending.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-        let piece = if self.output.text.is_empty() { whole.trim_start() } else { whole };
-        let piece = if self.is_done { piece.trim_end() } else { piece }.to_owned();
-        pending.drain(..whole.len());
-        self.output.text.push_str(&piece);
-        piece
+    /// The reasoning and the text that have been written since the last call.
+    pub fn take_events(&mut self) -> impl Iterator<Item = Event> + use<> {
+        let (([thinking, writing], given), len) = (&mut self.transcripts, self.tokens.len());
+        let (new, seam) = (&self.tokens[*given..], self.answer_start.unwrap_or(len).saturating_sub(*given));
+        let reasoning = thinking.push(&self.vocabulary, &new[..seam], self.answer.is_none());
+        let text = writing.push(&self.vocabulary, &new[seam..], self.is_done);
+        *given = len;
+        self.output.reasoning.push_str(&reasoning);
+        self.output.text.push_str(&text);
+        [
+            (!reasoning.is_empty()).then_some(Event::Reasoning(reasoning)),
+            (!text.is_empty()).then_some(Event::Text(text)),
+        ]
+        .into_iter()
+        .flatten()
     }
 
     pub fn into_output(self) -> Output {
-        let output_time = self.started.elapsed() - self.output.prompt_time;
-        Output { tokens: self.tokens.len() - self.prompt_len, output_time, ..self.output }
+        let (output_time, seam) =
+            (self.started.elapsed() - self.output.prompt_time, self.answer_start.unwrap_or(self.tokens.len()));
+        Output {
+            tokens: self.tokens.len() - seam,
+            reasoning_tokens: seam - self.prompt_len,
+            output_time,
+            ..self.output
+        }
     }
 }

@@ -132,7 +132,9 @@ impl Source {
     pub fn required(&self, file: &str) -> Result<PathBuf, Error> {
         self.optional(file)?.ok_or_else(|| match self.hub {
             Some(_) if is_offline() => self.unknown(&format!("HF_HUB_OFFLINE is set, and {file} is not in the cache")),
-            Some(_) => self.unknown(&format!("there is no such file or folder, and the hub has no {file} under that name")),
+            Some(_) => {
+                self.unknown(&format!("there is no such file or folder, and the hub has no {file} under that name"))
+            }
             None => self.unknown(&format!("the folder has no {file}; to use a GGUF file in it, name that file")),
         })
     }

@@ -85,7 +85,8 @@ fn read_header(file: &File) -> io::Result<(u64, Metadata)> {
     let mut length = [0; 8];
     file.read_exact_at(0, &mut length)?;
     let length = Some(u64::from_le_bytes(length)).filter(|&length| length <= HEADER_BYTES);
-    let mut header = vec![0; length.ok_or_else(|| io::Error::other("it has no header; is it a Git LFS pointer?"))? as usize];
+    let mut header =
+        vec![0; length.ok_or_else(|| io::Error::other("it has no header; is it a Git LFS pointer?"))? as usize];
     file.read_exact_at(8, &mut header)?;
     Ok((8 + header.len() as u64, serde_json::from_slice(&header)?))
 }

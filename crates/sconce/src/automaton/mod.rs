@@ -43,6 +43,8 @@ pub(crate) struct Grammar {
     pub schema: Schema,
     /// Whitespace is bounded and ends with the document; keys and enum values have no needless escape.
     pub is_tidy: bool,
+    /// The value is a piece of a grammar, and no whitespace surrounds it.
+    pub is_embedded: bool,
     pub escapes: Escapes,
     /// Seeded at random, so that no text can be made to collide.
     pub hasher: RandomState,
@@ -53,6 +55,34 @@ impl Grammar {
     #[inline]
     pub fn bytes(&self, size: u64) -> u64 {
         size.saturating_mul(if self.escapes.affects_common_text() { 12 } else { 1 })
+    }
+
+    /// Bytes that are enough to finish a document in which at most `levels` values are open.
+    #[inline]
+    pub fn reserve(&self, levels: usize) -> u64 {
+        self.bytes(self.schema.reserve(levels))
+    }
+
+    /// A superset of the bytes that the value can start with.
+    pub fn first_bytes(&self) -> ByteSet {
+        self.value_bytes(self.schema.root())
+    }
+
+    #[inline]
+    fn value_bytes(&self, node: NodeId) -> ByteSet {
+        let node = self.schema.node(node);
+        let mut bytes =
+            if node.numbers.is_empty() { ByteSet::default() } else { const { ByteSet::of(b"-0123456789") } };
+        let absent = [
+            node.strings.is_empty(),
+            node.arrays.is_empty(),
+            node.objects.is_empty(),
+            node.words & 1 == 0,
+            node.words & 2 == 0,
+            node.words & 4 == 0,
+        ];
+        absent.iter().zip(b"\"[{ntf").filter(|entry| !entry.0).for_each(|entry| bytes.insert(*entry.1));
+        bytes
     }
 
     pub fn start(&self) -> (Stack, Cursor) {
@@ -109,6 +139,9 @@ impl Machine<'_> {
 
     fn between(&mut self, cursor: &mut Cursor, byte: u8) -> bool {
         if WHITESPACE.contains(byte) {
+            if self.grammar.is_embedded && cursor.frame.depth == 0 {
+                return false;
+            }
             cursor.gap += u8::from(self.grammar.is_tidy);
             return !self.grammar.is_tidy || (cursor.gap <= MAX_GAP && cursor.phase != Phase::Done);
         }
@@ -173,19 +206,7 @@ impl Machine<'_> {
         let spaced = |bytes: ByteSet| ByteSet(std::array::from_fn(|word| bytes.0[word] | WHITESPACE.0[word]));
         spaced(match cursor.phase {
             Phase::Value if cursor.frame.threads.len() == 1 => {
-                let node = self.grammar.schema.node(self.stack.threads.get(cursor.frame.threads.start as usize).want);
-                let mut bytes =
-                    if node.numbers.is_empty() { ByteSet::default() } else { const { ByteSet::of(b"-0123456789") } };
-                let absent = [
-                    node.strings.is_empty(),
-                    node.arrays.is_empty(),
-                    node.objects.is_empty(),
-                    node.words & 1 == 0,
-                    node.words & 2 == 0,
-                    node.words & 4 == 0,
-                ];
-                absent.iter().zip(b"\"[{ntf").filter(|entry| !entry.0).for_each(|entry| bytes.insert(*entry.1));
-                bytes
+                self.grammar.value_bytes(self.stack.threads.get(cursor.frame.threads.start as usize).want)
             }
             Phase::Value | Phase::FirstItem => const { ByteSet::of(b"\"[{ntf-0123456789]") },
             Phase::FirstKey | Phase::NextKey => const { ByteSet::of(b"\"}") },

@@ -2,7 +2,7 @@
 
 use super::{
     Tables,
-    shapes::{BACKSLASH, Group, SYMBOLS, Shape, Symbol, Symbols, UNFINISHED, UNFINISHED_WIDE, WIDE, bit},
+    shapes::{BACKSLASH, Group, SYMBOLS, Shape, Shapes, Symbol, Symbols, UNFINISHED, UNFINISHED_WIDE, WIDE, bit},
     tables::Part,
 };
 use crate::{
@@ -34,6 +34,49 @@ pub(crate) struct Interior {
     pub accepted: Vec<u32>,
 }
 
+impl Interior {
+    #[inline]
+    pub(super) fn add_group(&mut self, shapes: &Shapes, group: &Group) {
+        match &group.dense {
+            Some(dense) if self.dense.is_empty() => self.dense = dense.to_vec(),
+            Some(dense) => super::or(&mut self.dense, dense),
+            None => self.listed.extend_from_slice(&shapes.tokens[group.tokens.range()]),
+        }
+    }
+
+    /// Leaves the tokens that stay either as a whole mask or as a short list.
+    pub(super) fn settle(&mut self, words: usize) {
+        if !self.dense.is_empty() || self.listed.len() > words / 8 {
+            self.dense.resize(words, 0);
+            super::set(&mut self.dense, &std::mem::take(&mut self.listed));
+        }
+    }
+
+    /// Sets the tokens that stay.
+    #[inline]
+    pub fn add_to(&self, mask: &mut [u32]) {
+        super::or(mask, &self.dense);
+        super::set(mask, &self.listed);
+    }
+
+    /// Sets them, and no other.
+    #[inline]
+    pub fn write(&self, mask: &mut [u32]) {
+        if self.dense.is_empty() {
+            mask.fill(0)
+        } else {
+            super::copy(mask, &self.dense)
+        }
+        super::set(mask, &self.listed);
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        192 + 4
+            * (self.dense.capacity() + self.listed.capacity() + self.rejected.capacity() + self.accepted.capacity())
+                as u64
+    }
+}
+
 /// All that some tokens' fate depends on.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Key {
@@ -58,11 +101,7 @@ struct Bytes;
 
 impl Weighter<Key, Arc<Interior>> for Bytes {
     fn weight(&self, _: &Key, interior: &Arc<Interior>) -> u64 {
-        192 + 4
-            * (interior.dense.capacity()
-                + interior.listed.capacity()
-                + interior.rejected.capacity()
-                + interior.accepted.capacity()) as u64
+        interior.bytes()
     }
 }
 
@@ -145,9 +184,8 @@ impl Tables {
         explorer.closes(part.closes, Partial::default(), start, at.length);
         let mut found = explorer.found;
         found.listed.extend_from_slice(self.tokens(explorer.run));
-        if part.id == 0 && (!found.dense.is_empty() || found.listed.len() > self.words / 8) {
-            found.dense.resize(self.words, 0);
-            super::set(&mut found.dense, &std::mem::take(&mut found.listed));
+        if part.id == 0 {
+            found.settle(self.words);
         }
         found
     }
@@ -257,11 +295,7 @@ impl Explorer<'_> {
     }
 
     fn allow_group(&mut self, group: &Group) {
-        match &group.dense {
-            Some(dense) if self.found.dense.is_empty() => self.found.dense = dense.to_vec(),
-            Some(dense) => super::or(&mut self.found.dense, dense),
-            None => self.allow(group.tokens),
-        }
+        self.found.add_group(&self.tables.shapes, group);
     }
 
     /// Whether any `depth` characters leave the string viable.

@@ -3,14 +3,17 @@
 //! A mask is a slice of `u32` words in which token `i` is bit `i % 32` of word `i / 32`.
 
 mod allowance;
+pub(crate) mod alphabet;
 mod interior;
 mod recipe;
 mod shapes;
+mod sweep;
 mod tables;
 mod walk;
 
 pub(crate) use allowance::Allowance;
 pub(crate) use recipe::{Op, Recipes, apply};
+pub(crate) use sweep::{Allowed, Sweep, Sweeps};
 pub(crate) use tables::Tables;
 pub(crate) use walk::Walk;
 
@@ -43,7 +46,7 @@ fn dense(words: usize, tokens: &[Token]) -> Vec<u32> {
 }
 
 #[inline]
-fn clear(mask: &mut [u32], tokens: &[Token]) {
+pub(crate) fn clear(mask: &mut [u32], tokens: &[Token]) {
     tokens.iter().for_each(|&token| mask[token as usize / 32] &= !(1 << (token % 32)));
 }
 
@@ -67,7 +70,7 @@ impl<const KEEPS: bool> WithSimd for Blend<'_, KEEPS> {
 }
 
 #[inline]
-fn or(mask: &mut [u32], source: &[u32]) {
+pub(crate) fn or(mask: &mut [u32], source: &[u32]) {
     if !source.is_empty() {
         Arch::new().dispatch(Blend::<true>(mask, source));
     }

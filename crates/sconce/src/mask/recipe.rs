@@ -3,7 +3,7 @@
 use super::{
     Tables, clear,
     interior::{Interior, Key},
-    or, set,
+    set,
 };
 use crate::Span;
 use foldhash::fast::FixedState;
@@ -68,16 +68,12 @@ pub(crate) fn apply(ops: &[Op], tables: &Tables, mask: &mut [u32]) {
     } else {
         super::copy(mask, base);
     }
-    let stay = |mask: &mut [u32], interior: &Interior| {
-        or(mask, &interior.dense);
-        set(mask, &interior.listed);
-    };
     for op in &ops[usize::from(!base.is_empty())..] {
         match op {
             Op::Set(tokens) => set(mask, tables.tokens(*tokens)),
             Op::Clear(tokens) => clear(mask, tables.tokens(*tokens)),
-            Op::Free => stay(mask, &tables.free),
-            Op::Stay(interior) => stay(mask, interior),
+            Op::Free => tables.free.add_to(mask),
+            Op::Stay(interior) => interior.add_to(mask),
             Op::Reject(interior) => clear(mask, &interior.rejected),
         }
     }

@@ -1,18 +1,20 @@
-//! A trie over the *shapes* of tokens inside a string, in which all small letters are one symbol, and so are capitals,
-//! digits and most of what is not ASCII. It is about a tenth of the byte trie, and most patterns need no more.
+//! A trie over the *shapes* of tokens, in which all small letters are one symbol, and so are capitals, digits and most of
+//! what is not ASCII. It is about a tenth of the byte trie, and most patterns need no more.
+//!
+//! The symbols here are those inside a JSON string. Grammars have an [alphabet](super::alphabet) of their own.
 
 use crate::{
-    Span,
+    Span, Token,
     automaton::{Decoded, Partial},
     vocabulary::trie::{Forest, NodeId},
 };
 use sconce_schema::string::CharRange;
 
 /// Symbols below 128 are ASCII characters.
-pub(super) type Symbol = u8;
-const LOWER: Symbol = 128;
-const UPPER: Symbol = 129;
-const DIGIT: Symbol = 130;
+pub(crate) type Symbol = u8;
+pub(super) const LOWER: Symbol = 128;
+pub(super) const UPPER: Symbol = 129;
+pub(super) const DIGIT: Symbol = 130;
 /// Characters beyond ASCII, other than those that `.` and `\s` single out.
 pub(super) const WIDE: Symbol = 131;
 const WIDE_SPACE: Symbol = 132;
@@ -64,9 +66,9 @@ pub(super) struct Shape {
 }
 
 /// A set of symbols. Bit 0 is the space, since no control character is a symbol.
-pub(super) type Symbols = u128;
+pub(crate) type Symbols = u128;
 
-pub(super) const fn bit(symbol: Symbol) -> Symbols {
+pub(crate) const fn bit(symbol: Symbol) -> Symbols {
     1 << (symbol - b' ')
 }
 
@@ -75,6 +77,8 @@ pub(super) struct Shapes {
     /// The root comes first.
     pub nodes: Vec<Shape>,
     pub members: Vec<Member>,
+    /// What the groups' spans index.
+    pub tokens: Vec<Token>,
     /// The characters of each symbol from [`LOWER`] to [`WIDE_LINE_END`].
     classes: [Vec<CharRange>; 6],
 }
@@ -90,8 +94,10 @@ fn wide_symbol((first, last): CharRange) -> Symbol {
     }
 }
 
-/// Collects the places one character below `node`.
-fn successors(forest: &Forest, node: NodeId, partial: Partial, found: &mut Vec<(Symbol, Member)>) {
+/// Collects the places one character below a node.
+type Successors = fn(&Forest, NodeId, Partial, &mut Vec<(Symbol, Member)>);
+
+pub(super) fn in_string(forest: &Forest, node: NodeId, partial: Partial, found: &mut Vec<(Symbol, Member)>) {
     for (byte, node) in forest.children(node) {
         match partial.feed(byte) {
             Decoded::Char(c, _) => {
@@ -109,7 +115,7 @@ fn successors(forest: &Forest, node: NodeId, partial: Partial, found: &mut Vec<(
                 let chars = partial.ranges()[0];
                 let symbol = if wide_symbol(chars) == WIDE { UNFINISHED_WIDE } else { UNFINISHED };
                 found.extend((!forest.node(node).own().is_empty()).then_some((symbol, Member { node, chars })));
-                successors(forest, node, partial, found);
+                in_string(forest, node, partial, found);
             }
             Decoded::More(_) => found.push((BACKSLASH, Member { node, chars: (0, 0) })),
             Decoded::Quote | Decoded::Invalid => {}
@@ -118,34 +124,37 @@ fn successors(forest: &Forest, node: NodeId, partial: Partial, found: &mut Vec<(
 }
 
 impl Shapes {
-    pub fn new(forest: &mut Forest, root: NodeId, words: usize) -> Self {
+    pub fn new(forest: &Forest, root: NodeId, words: usize, successors: Successors) -> Self {
         let mut singled = [&SPACES[..], &[LINE_ENDS, (0, 0x7F), (0x11_0000, 0)]].concat();
         singled.sort_unstable();
         let wide = singled.windows(2).map(|pair| (pair[0].1 + 1, pair[1].0 - 1)).collect();
         let classes =
             [vec![(0x61, 0x7A)], vec![(0x41, 0x5A)], vec![(0x30, 0x39)], wide, SPACES.into(), vec![LINE_ENDS]];
         let root = Member { node: root, chars: (0, 0) };
-        let mut shapes =
-            Self { nodes: vec![Shape { members: Span::new(0, 1), ..Shape::default() }], members: vec![root], classes };
-        shapes.fill(0, forest, words);
+        let mut shapes = Self {
+            nodes: vec![Shape { members: Span::new(0, 1), ..Shape::default() }],
+            members: vec![root],
+            tokens: Vec::new(),
+            classes,
+        };
+        shapes.fill(0, forest, words, successors);
         shapes
     }
 
     /// Works out a shape from its symbol and its members.
-    fn fill(&mut self, id: usize, forest: &mut Forest, words: usize) {
-        let (Shape { symbol, members, .. }, start, mut found) = (&self.nodes[id], forest.tokens.len(), Vec::new());
+    fn fill(&mut self, id: usize, forest: &Forest, words: usize, successors: Successors) {
+        let (Shape { symbol, members, .. }, start, mut found) = (&self.nodes[id], self.tokens.len(), Vec::new());
         for member in self.members[members.range()].iter().filter(|_| *symbol != BACKSLASH) {
-            forest.tokens.extend_from_within(forest.node(member.node).own().range());
+            self.tokens.extend(&forest.tokens[forest.node(member.node).own().range()]);
             if *symbol < UNFINISHED_WIDE {
                 successors(forest, member.node, Partial::default(), &mut found);
             }
         }
-        let group = |forest: &Forest| {
-            let tokens = Span::new(start, forest.tokens.len());
-            let dense = (tokens.len() >= DENSE).then(|| super::dense(words, &forest.tokens[tokens.range()]).into());
-            Group { tokens, dense }
+        let group = |all: &[Token]| {
+            let dense = (all.len() - start >= DENSE).then(|| super::dense(words, &all[start..]).into());
+            Group { tokens: Span::new(start, all.len()), dense }
         };
-        let (own, first) = (group(forest), self.nodes.len());
+        let (own, first) = (group(&self.tokens), self.nodes.len());
         found.sort_by_key(|entry| entry.0);
         for alike in found.chunk_by(|a, b| a.0 == b.0) {
             self.members.extend(alike.iter().map(|entry| entry.1));
@@ -154,12 +163,12 @@ impl Shapes {
         }
         let (children, mut below, mut depth) = (Span::new(first, self.nodes.len()), 0, 0);
         for child in children.range() {
-            self.fill(child, forest, words);
+            self.fill(child, forest, words, successors);
             let child = &self.nodes[child];
             (below, depth) = (below | child.below | bit(child.symbol), depth.max(child.depth + 1));
         }
         let Shape { symbol, members, .. } = self.nodes[id];
-        self.nodes[id] = Shape { symbol, children, members, own, all: group(forest), below, depth };
+        self.nodes[id] = Shape { symbol, children, members, own, all: group(&self.tokens), below, depth };
     }
 
     /// The characters of a symbol that stands for several.

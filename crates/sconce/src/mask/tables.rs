@@ -5,13 +5,15 @@
 
 use super::{
     interior::{Interior, Interiors, Position},
-    shapes::Shapes,
+    shapes::{self, Shapes},
+    sweep::GrammarTables,
 };
 use crate::{
     ByteSet, Span, Token,
     automaton::{Decoded, Escapes, MAX_GAP, Partial, Spelling, WHITESPACE},
     vocabulary::trie::{Forest, NodeId, Piece},
 };
+use std::sync::OnceLock;
 
 /// The edges for a run of whitespace, and for one that is too long for a bounded gap.
 pub(super) const SPACE: u8 = b' ';
@@ -76,6 +78,8 @@ pub(crate) struct Tables {
     /// Tokens that start with whitespace, longest run first, and for each length how many runs are longer.
     pub(super) spaced: (u32, [u32; MAX_GAP as usize + 1]),
     pub(super) shapes: Shapes,
+    /// Made for the first mask of a grammar.
+    pub(super) for_grammars: OnceLock<GrammarTables>,
     /// The first part's tokens for a string that takes anything.
     pub(super) free: Interior,
     pub(super) interiors: Interiors,
@@ -131,7 +135,8 @@ impl Tables {
         let longer = std::array::from_fn(|length| spaced.partition_point(|entry| entry.0 > length) as u32);
         let mut tables = Self {
             spaced: (forest.list(spaced.iter().map(|entry| entry.1)).start, longer),
-            shapes: Shapes::new(&mut forest, root, words),
+            shapes: Shapes::new(&forest, root, words, shapes::in_string),
+            for_grammars: OnceLock::new(),
             first_small: forest.len(),
             longest_token: all.iter().map(|piece| piece.bytes.len()).max().unwrap_or(0),
             most_opened: 0,

@@ -1,10 +1,7 @@
 //! Text that must come next, as the tokens that the model's tokenizer would give it.
 
-use super::Matcher;
-use crate::{
-    Token,
-    automaton::{Cursor, Machine},
-};
+use super::{Recognizer, run::Run};
+use crate::Token;
 
 /// How many earlier tokens the tokenizer is shown, so that it splits the forced text as it would in a whole document.
 const CONTEXT_TOKENS: usize = 8;
@@ -12,54 +9,54 @@ const CONTEXT_TOKENS: usize = 8;
 /// A longer forced text is handed out in several rounds.
 const MOST_BYTES: usize = 1024;
 
-fn forced_bytes(machine: &mut Machine, cursor: &mut Cursor) -> Vec<u8> {
-    let mut forced = Vec::new();
-    while forced.len() < MOST_BYTES && !machine.may_end(cursor) {
-        let mut options = machine.candidates(cursor).filter(|&byte| machine.after(cursor, byte).is_some());
-        let (Some(byte), None) = (options.next(), options.next()) else { break };
-        machine.step(cursor, byte);
-        forced.push(byte);
+impl<R: Recognizer> Run<R> {
+    /// The text that must come next, and the place after it.
+    fn forced_bytes(&mut self) -> (Vec<u8>, R::Place) {
+        let (recognizer, mut place, mut forced) = (&mut self.recognizer, self.state.place, Vec::new());
+        while forced.len() < MOST_BYTES && !recognizer.may_end(&place) && recognizer.named_tokens(&place).is_empty() {
+            let mut options = recognizer.next_bytes(&place).filter(|&byte| recognizer.feed(&place, &[byte]).is_some());
+            let (Some(byte), None) = (options.next(), options.next()) else { break };
+            let Some(next) = recognizer.feed(&place, &[byte]) else { break };
+            place = next;
+            forced.push(byte);
+        }
+        (forced, place)
     }
-    forced
-}
 
-impl Matcher {
-    /// Tokens that can be accepted without asking the model, because no other text can come next. None is accepted yet.
-    ///
-    /// The last tokens of the forced text are held back where a longer token could reach past its end.
     pub fn forced_tokens(&mut self) -> Vec<Token> {
-        let (forced, mut tokens) = (self.probe(|machine, mut cursor| forced_bytes(machine, &mut cursor)), Vec::new());
+        let ((forced, end), mut tokens) = (self.forced_bytes(), Vec::new());
         if forced.is_empty() {
-            return tokens;
-        }
-        let (vocabulary, mut start) = (self.vocabulary().clone(), 0);
-        let (forest, root) = (&vocabulary.tables().forest, vocabulary.tables().root);
-        for token in self.tokenize_next(&forced) {
-            let node = forced[start..].iter().try_fold(root, |node, &byte| forest.child(node, byte));
-            let reaches_past = |machine: &mut Machine, mut cursor| {
-                let mut longer = node.into_iter().flat_map(|node| forest.children(node));
-                node.is_some()
-                    && machine.feed(&mut cursor, &forced)
-                    && longer.any(|(byte, _)| machine.after(&cursor, byte).is_some())
-            };
-            if self.probe(reaches_past) {
-                break;
+            let recognizer = &mut self.recognizer;
+            if let [only] = recognizer.named_tokens(&end)[..]
+                && !recognizer.may_end(&end)
+            {
+                tokens.extend(
+                    recognizer.next_bytes(&end).all(|byte| recognizer.feed(&end, &[byte]).is_none()).then_some(only),
+                );
             }
-            start += vocabulary.bytes(token).len();
-            tokens.push(token);
+        } else {
+            let (vocabulary, mut start) = (self.recognizer.vocabulary().clone(), 0);
+            let (forest, root) = (&vocabulary.tables().forest, vocabulary.tables().root);
+            for token in self.tokenize_next(&forced) {
+                let node = forced[start..].iter().try_fold(root, |node, &byte| forest.child(node, byte));
+                let mut longer = node.into_iter().flat_map(|node| forest.children(node));
+                if longer.any(|(byte, _)| self.recognizer.feed(&end, &[byte]).is_some()) {
+                    break;
+                }
+                start += vocabulary.bytes(token).len();
+                tokens.push(token);
+            }
         }
-        let fitting = self.fitting(&tokens);
-        tokens.truncate(fitting);
+        self.recognizer.restore(&self.state.place);
+        tokens.truncate(self.fitting(&tokens));
         tokens
     }
 
     /// The tokenizer's tokens for a start of `next`. There are none if it would join that to the text before.
     fn tokenize_next(&self, next: &[u8]) -> Vec<Token> {
-        let vocabulary = self.vocabulary();
-        let earlier =
-            (self.len().saturating_sub(CONTEXT_TOKENS) + 1..self.len()).map(|index| self.history.get(index).token);
-        let mut text =
-            vocabulary.decode(&Vec::from_iter(earlier.chain((!self.is_empty()).then_some(self.state.token))));
+        let (vocabulary, len) = (self.recognizer.vocabulary(), self.history.len());
+        let earlier = (len.saturating_sub(CONTEXT_TOKENS) + 1..len).map(|index| self.history.get(index).token);
+        let mut text = vocabulary.decode(&Vec::from_iter(earlier.chain((len > 0).then_some(self.state.token))));
         text.drain(..text.iter().take_while(|&&byte| byte & 0xC0 == 0x80).count());
         let context = text.len();
         text.extend(next);

@@ -1,77 +1,59 @@
 //! Follows one sequence of tokens through a constraint.
 
-mod budget;
 mod forced;
+mod json;
+mod parser;
+mod planner;
+mod recognizer;
+mod run;
 
-pub(crate) use budget::Costs;
+pub(crate) use json::Costs;
+pub(crate) use parser::Parser;
+pub(crate) use planner::Planner;
+pub(crate) use recognizer::Recognizer;
 
-use crate::{
-    Constraint, Refusal, Span, Token, Vocabulary,
-    automaton::{Cursor, Height, Log, Machine, Phase, Stack},
-    mask::{self, Op, Walk},
-};
+use crate::{Error, Refusal, Token, Vocabulary, constraint::Compiled, mask};
+use json::Follower;
 use rayon::prelude::*;
-use std::{borrow::BorrowMut, fmt, sync::Arc};
+use run::Run;
+use std::{borrow::BorrowMut, fmt};
 
-/// The state after some tokens. It points into logs that only grow, so going back to it is a copy.
-#[derive(Clone, Copy, Debug)]
-struct State {
-    cursor: Cursor,
-    height: Height,
-    /// The last token, and how many there are that the budget counts.
-    token: Token,
-    spent: u32,
-    /// The tokens that close the document, while the budget relies on these very ones.
-    plan: Span,
-    has_ended: bool,
+/// One sequence's place in a [`Constraint`](crate::Constraint). A method that refuses leaves it as it was.
+#[derive(Clone)]
+pub struct Matcher(Kind);
+
+#[derive(Clone)]
+#[allow(clippy::large_enum_variant, reason = "a box would cost every step an indirection")]
+enum Kind {
+    Json(Run<Follower>),
+    Rules(Run<Parser>),
 }
 
-/// One sequence's place in a [`Constraint`]. A method that refuses leaves it as it was.
-#[derive(Clone)]
-pub struct Matcher {
-    constraint: Constraint,
-    stack: Stack,
-    state: State,
-    /// The state before each token.
-    history: Log<State>,
-    plans: Log<Token>,
-    budget: Option<usize>,
-    /// The last recipe and its signature. Most steps inside a string use it again.
-    recipe: Option<(u64, Arc<[Op]>)>,
-    ops: Vec<Op>,
+/// Evaluates an expression with `$run` bound to the run of either kind.
+macro_rules! with_run {
+    ($kind:expr, $run:ident => $work:expr) => {
+        match $kind {
+            Kind::Json($run) => $work,
+            Kind::Rules($run) => $work,
+        }
+    };
 }
 
 impl Matcher {
-    pub(crate) fn new(constraint: Constraint) -> Self {
-        let (stack, cursor) = constraint.0.grammar.start();
-        let state =
-            State { cursor, height: stack.height(), token: 0, spent: 0, plan: Span::default(), has_ended: false };
-        let (history, plans, ops) = (Log::with_capacity(256), Log::with_capacity(0), Vec::with_capacity(128));
-        Self { constraint, stack, state, history, plans, budget: None, recipe: None, ops }
+    pub(crate) fn new(compiled: &Compiled) -> Self {
+        Self(match compiled {
+            Compiled::Json(json) => Kind::Json(Run::new(Follower::start(json))),
+            Compiled::Rules(rules) => Kind::Rules(Run::new(Parser::start(rules))),
+        })
     }
 
-    #[inline]
-    fn machine(&mut self) -> Machine<'_> {
-        Machine { grammar: &self.constraint.0.grammar, stack: &mut self.stack }
-    }
-
-    /// Runs `probe` on a copy of the cursor, and forgets what it pushed.
-    #[inline]
-    fn probe<T>(&mut self, probe: impl FnOnce(&mut Machine, Cursor) -> T) -> T {
-        let cursor = self.state.cursor;
-        let result = probe(&mut self.machine(), cursor);
-        self.restore();
-        result
-    }
-
-    #[inline]
-    fn restore(&mut self) {
-        self.stack.cut(self.state.height);
+    pub(crate) fn with_budget(mut self, budget: usize) -> Result<Self, Error> {
+        with_run!(&mut self.0, run => run.set_budget(budget)).map(|()| self)
     }
 
     /// The vocabulary of the constraint.
     pub fn vocabulary(&self) -> &Vocabulary {
-        self.constraint.vocabulary()
+        with_run!(&self.0, run => run.recognizer.vocabulary())
     }
 
     /// Writes which tokens may come next: token `i` is bit `i % 32` of word `i / 32`.
@@ -79,7 +61,7 @@ impl Matcher {
     /// The end tokens are among them if the document [may end](Self::may_end). A mask should have
     /// [`Vocabulary::mask_words`] words; further words are zeroed, and a shorter mask gets the words that fit.
     pub fn fill_mask(&mut self, mask: &mut [u32]) {
-        self.fill(mask, true);
+        with_run!(&mut self.0, run => run.fill(mask, true));
     }
 
     /// Like [`fill_mask`](Self::fill_mask), as if there were no budget.
@@ -87,52 +69,7 @@ impl Matcher {
     /// A sampler that draws from this mask, and is refused with [`Refusal::OverBudget`], knows that the budget shaped
     /// the output, and can draw again from the full mask.
     pub fn fill_mask_without_budget(&mut self, mask: &mut [u32]) {
-        self.fill(mask, false);
-    }
-
-    fn fill(&mut self, mask: &mut [u32], with_budget: bool) {
-        let words = self.vocabulary().mask_words();
-        let Some((mask, beyond)) = mask.split_at_mut_checked(words) else {
-            let mut whole = vec![0; words];
-            self.fill(&mut whole, with_budget);
-            return mask.copy_from_slice(&whole[..mask.len()]);
-        };
-        beyond.fill(0);
-        if self.state.has_ended {
-            mask.fill(0);
-        } else if with_budget && self.is_budget_tight() {
-            self.fill_within_budget(mask);
-        } else {
-            self.fill_ordinary(mask);
-        }
-        if self.may_end() {
-            mask::set(mask, self.vocabulary().end_tokens());
-        }
-    }
-
-    /// Equal for states that have the same mask.
-    #[inline]
-    fn signature(&mut self) -> u64 {
-        let (cursor, reach) = (&self.state.cursor, self.vocabulary().tables().reach());
-        Machine { grammar: &self.constraint.0.grammar, stack: &mut self.stack }
-            .signature(cursor, reach)
-            .wrapping_add(cursor.gap.into())
-    }
-
-    #[inline]
-    fn fill_ordinary(&mut self, mask: &mut [u32]) {
-        let signature = self.signature();
-        let (compiled, cursor) = (&*self.constraint.0, &self.state.cursor);
-        let (tables, mut machine) =
-            (compiled.vocabulary.tables(), Machine { grammar: &compiled.grammar, stack: &mut self.stack });
-        let recipe = self.recipe.take_if(|recipe| recipe.0 == signature).unwrap_or_else(|| {
-            let ops = compiled.recipes.get_or(signature, || {
-                Walk::run(&mut machine, tables, cursor, None, &mut self.ops);
-                self.ops.drain(..).collect()
-            });
-            (signature, ops)
-        });
-        mask::apply(&self.recipe.insert(recipe).1, tables, mask);
+        with_run!(&mut self.0, run => run.fill(mask, false));
     }
 
     /// The tokens that may come next, in order, unless there are more than `most`.
@@ -145,41 +82,33 @@ impl Matcher {
 
     /// Takes the next token. After an end token, only end tokens are taken.
     pub fn accept(&mut self, token: Token) -> Result<(), Refusal> {
-        match self.successor(token) {
-            Ok(next) => {
-                self.history.push(std::mem::replace(&mut self.state, next));
-                Ok(())
-            }
-            Err(refusal) => {
-                self.restore();
-                Err(refusal)
-            }
-        }
-    }
-
-    #[inline]
-    fn successor(&mut self, token: Token) -> Result<State, Refusal> {
-        let (compiled, mut next) = (&*self.constraint.0, State { token, ..self.state });
-        let bytes = compiled.vocabulary.bytes(token);
-        if bytes.is_empty() || next.has_ended {
-            let ends = compiled.vocabulary.end_tokens().contains(&token) && self.may_end();
-            return ends.then_some(State { has_ended: true, ..next }).ok_or(Refusal::NotAllowed(token));
-        }
-        if !(Machine { grammar: &compiled.grammar, stack: &mut self.stack }).feed(&mut next.cursor, bytes) {
-            return Err(Refusal::NotAllowed(token));
-        }
-        if self.is_budget_tight() {
-            self.keep_within_budget(&mut next).ok_or(Refusal::OverBudget(token))?;
-        }
-        (next.spent, next.height) = (next.spent.saturating_add(1), self.stack.height());
-        Ok(next)
+        with_run!(&mut self.0, run => run.accept(token))
     }
 
     /// How many of these draft tokens would be accepted, one after the other. None is.
     pub fn fitting(&mut self, draft: &[Token]) -> usize {
-        let count = draft.iter().take_while(|&&token| self.accept(token).is_ok()).count();
-        self.go_back(count);
-        count
+        with_run!(&mut self.0, run => run.fitting(draft))
+    }
+
+    /// Tokens that can be accepted without asking the model, because no other text can come next. None is accepted yet.
+    ///
+    /// The last tokens of the forced text are held back where a longer token could reach past its end.
+    pub fn forced_tokens(&mut self) -> Vec<Token> {
+        with_run!(&mut self.0, run => run.forced_tokens())
+    }
+
+    /// Tokens that close the document from here, in a short way. With a budget, they fit in it.
+    ///
+    /// `None` if that would take more than `most`.
+    pub fn completion(&mut self, most: usize) -> Option<Vec<Token>> {
+        let most = most.min(self.tokens_left().unwrap_or(most));
+        with_run!(&mut self.0, run => run.completion(most))
+    }
+
+    /// How many more tokens the budget allows, if there is one.
+    #[inline]
+    pub fn tokens_left(&self) -> Option<usize> {
+        with_run!(&self.0, run => run.tokens_left())
     }
 
     /// Undoes the last `count` tokens.
@@ -187,42 +116,26 @@ impl Matcher {
         if count > self.len() {
             return Err(Refusal::TooFarBack { asked: count, accepted: self.len() });
         }
-        self.go_back(count);
+        with_run!(&mut self.0, run => run.go_back(count));
         Ok(())
-    }
-
-    fn go_back(&mut self, count: usize) {
-        if count > 0 {
-            let length = self.len() - count;
-            self.state = self.history.get(length);
-            self.history.truncate(length);
-            self.plans.truncate(self.state.plan.end as usize);
-            self.restore();
-        }
     }
 
     /// Goes back to the start of the document, with the whole budget.
     pub fn reset(&mut self) {
-        self.go_back(self.len());
+        with_run!(&mut self.0, run => run.go_back(run.history.len()));
     }
 
     /// A second matcher at the same place. Unlike a clone, it shares the history, so its cost does not grow with it.
     pub fn fork(&mut self) -> Self {
-        let (stack, history, plans) = (self.stack.fork(), self.history.fork(), self.plans.fork());
-        Self {
-            constraint: self.constraint.clone(),
-            stack,
-            history,
-            plans,
-            recipe: self.recipe.clone(),
-            ops: Vec::new(),
-            ..*self
-        }
+        Self(match &mut self.0 {
+            Kind::Json(run) => Kind::Json(run.fork()),
+            Kind::Rules(run) => Kind::Rules(run.fork()),
+        })
     }
 
     /// How many tokens have been accepted.
     pub fn len(&self) -> usize {
-        self.history.len()
+        with_run!(&self.0, run => run.history.len())
     }
 
     /// Whether no token has been accepted.
@@ -233,23 +146,28 @@ impl Matcher {
     /// Whether the text so far is a whole, valid document.
     #[inline]
     pub fn may_end(&mut self) -> bool {
-        match self.state.cursor.phase {
-            Phase::Number(_) => self.probe(|machine, cursor| machine.may_end(&cursor)),
-            phase => phase == Phase::Done,
-        }
+        with_run!(&mut self.0, run => run.may_end())
+    }
+
+    /// Whether an end token has ended the document.
+    pub fn has_ended(&self) -> bool {
+        with_run!(&self.0, run => run.state.has_ended)
     }
 
     /// Whether nothing but an end token can follow.
     pub fn must_end(&mut self) -> bool {
-        let is_stuck = |machine: &mut Machine, cursor| {
-            machine.candidates(&cursor).all(|byte| machine.after(&cursor, byte).is_none())
-        };
-        self.may_end() && (self.state.has_ended || self.tokens_left() == Some(0) || self.probe(is_stuck))
+        self.may_end()
+            && (self.has_ended() || self.tokens_left() == Some(0) || with_run!(&mut self.0, run => run.is_stuck()))
     }
 
-    /// Whether the value can no longer change: only whitespace and end tokens can follow. Generation can stop here.
+    /// Whether the value can no longer change: only whitespace after JSON and end tokens can follow. Generation can stop here.
     pub fn is_complete(&mut self) -> bool {
-        self.state.cursor.phase == Phase::Done || self.must_end()
+        with_run!(&self.0, run => run.recognizer.is_done(&run.state.place)) || self.must_end()
+    }
+
+    /// Like [`is_complete`](Self::is_complete), as if there were no budget.
+    pub fn is_complete_without_budget(&mut self) -> bool {
+        with_run!(&mut self.0, run => run.state.has_ended || run.recognizer.is_done(&run.state.place) || (run.may_end() && run.is_stuck()))
     }
 }
 
@@ -268,6 +186,9 @@ pub fn fill_masks<M: BorrowMut<Matcher> + Send>(matchers: &mut [M], masks: &mut 
 
 impl fmt::Debug for Matcher {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Matcher").field("tokens", &self.len()).field("budget", &self.budget).finish_non_exhaustive()
+        f.debug_struct("Matcher")
+            .field("tokens", &self.len())
+            .field("left", &self.tokens_left())
+            .finish_non_exhaustive()
     }
 }

@@ -56,6 +56,8 @@ pub(super) struct Contents {
     /// Empty for special tokens and unused ids.
     pub tokens: Vec<Vec<u8>>,
     pub special: Vec<(String, Token)>,
+    /// The added tokens that are not special. They have bytes.
+    pub added: Vec<Token>,
     pub ends: Vec<Token>,
 }
 
@@ -107,7 +109,8 @@ pub(super) fn read(json: &str) -> Result<Contents, Error> {
             None => sentence_piece(text, has_fallback),
         };
     }
-    let mut special = Vec::new();
+    let (mut special, added) =
+        (Vec::new(), Vec::from_iter(file.added_tokens.iter().filter(|added| !added.special).map(|added| added.id)));
     for added in file.added_tokens {
         let bytes = &mut tokens[added.id as usize];
         if added.special || END_NAMES.contains(&added.content.as_str()) {
@@ -122,5 +125,5 @@ pub(super) fn read(json: &str) -> Result<Contents, Error> {
         }
     }
     let ends = special.iter().filter(|entry| END_NAMES.contains(&entry.0.as_str())).map(|entry| entry.1).collect();
-    Ok(Contents { tokens, special, ends })
+    Ok(Contents { tokens, special, added, ends })
 }

@@ -29,6 +29,7 @@ struct Prepared {
     /// Where each token's bytes start, and where the last one's end.
     offsets: Vec<u32>,
     special: Vec<(String, Token)>,
+    added: Vec<Token>,
     ends: Vec<Token>,
     singles: ByteSet,
     tables: Tables,
@@ -58,14 +59,19 @@ impl Vocabulary {
     /// Takes each token's bytes, by id. A token without bytes is special, and is never allowed in a document.
     pub fn from_tokens(tokens: impl IntoIterator<Item = Vec<u8>>, end_tokens: &[Token]) -> Result<Self, Error> {
         Self::prepare(
-            file::Contents { tokens: tokens.into_iter().collect(), special: Vec::new(), ends: end_tokens.into() },
+            file::Contents {
+                tokens: tokens.into_iter().collect(),
+                special: Vec::new(),
+                added: Vec::new(),
+                ends: end_tokens.into(),
+            },
             None,
             None,
         )
     }
 
     fn prepare(contents: file::Contents, width: Option<usize>, encoder: Option<Encoder>) -> Result<Self, Error> {
-        let file::Contents { mut tokens, special, mut ends } = contents;
+        let file::Contents { mut tokens, special, added, mut ends } = contents;
         let width = width.unwrap_or_else(|| ends.iter().map(|&end| end as usize + 1).fold(tokens.len(), usize::max));
         if width > file::MAX_TOKENS || tokens.iter().any(|bytes| bytes.len() > MAX_TOKEN_BYTES) {
             let most = file::MAX_TOKENS;
@@ -89,7 +95,7 @@ impl Vocabulary {
         });
         let (offsets, tables) =
             ([0].into_iter().chain(ends_at).collect(), Tables::new(&tokens, Escapes::new(&singles)));
-        Ok(Self(Arc::new(Prepared { bytes: tokens.concat(), offsets, special, ends, singles, tables, encoder })))
+        Ok(Self(Arc::new(Prepared { bytes: tokens.concat(), offsets, special, added, ends, singles, tables, encoder })))
     }
 
     /// The number of logits, and of bits in a mask.
@@ -129,6 +135,33 @@ impl Vocabulary {
     /// The special tokens, by name.
     pub fn special_tokens(&self) -> impl Iterator<Item = (&str, Token)> {
         self.0.special.iter().map(|(name, token)| (name.as_str(), *token))
+    }
+
+    /// The special token of this name, or else the token whose whole text it is.
+    pub fn token(&self, name: &str) -> Option<Token> {
+        let (forest, special) = (&self.tables().forest, self.special_tokens().find(|special| special.0 == name));
+        let spelled = || {
+            let node = name.bytes().try_fold(self.tables().root, |node, byte| forest.child(node, byte))?;
+            forest.tokens[forest.node(node).own().range()].last().copied()
+        };
+        special.map(|special| special.1).filter(|&token| (token as usize) < self.width()).or_else(spelled)
+    }
+
+    /// The names of the special tokens, and of the other added tokens that look like markers, such as `<think>`.
+    pub fn markers(&self) -> impl Iterator<Item = &str> {
+        let added = self.0.added.iter().filter_map(|&token| std::str::from_utf8(self.bytes(token)).ok());
+        self.special_tokens()
+            .map(|special| special.0)
+            .chain(added.filter(|name| name.len() > 2 && name.starts_with(['<', '['])))
+    }
+
+    /// Whether the token was added to the tokenizer as a whole, as special tokens and markers such as `<think>` are.
+    pub(crate) fn is_added(&self, token: Token) -> bool {
+        self.bytes(token).is_empty() || self.0.added.contains(&token)
+    }
+
+    pub(crate) fn singles(&self) -> &ByteSet {
+        &self.0.singles
     }
 
     /// Bounds the masks of patterns and formats that all constraints on this vocabulary share. The default is 32 MiB.

@@ -1,0 +1,178 @@
+//! From what is asked of a model to a job: the prompt, and budgets that are known to fit.
+
+use crate::{Error, Model, Sampler, Sampling};
+use sconce::{Constraint, Matcher, Piece, Token};
+use serde_json::{Value, json};
+
+/// The markers that models put around their reasoning, and what follows the second. A model without any uses the first.
+const MARKERS: [[&str; 3]; 2] = [["<think>", "</think>", "\n\n"], ["[THINK]", "[/THINK]", ""]];
+
+/// What to ask of a model.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Request<'a> {
+    /// The user's message.
+    pub prompt: &'a str,
+    /// Instructions, which come before the schema.
+    pub system: Option<&'a str>,
+    /// The schema's text, to show to the model.
+    pub schema: Option<&'a str>,
+    /// The budget of the document. It is never more than the context that the prompt leaves.
+    pub max_tokens: Option<usize>,
+    /// How tokens are picked.
+    pub sampling: Sampling,
+}
+
+impl<'a> From<&'a str> for Request<'a> {
+    fn from(prompt: &'a str) -> Self {
+        Self { prompt, ..Self::default() }
+    }
+}
+
+/// Like a [`Request`], with any messages, with tools, and with reasoning. Start from the default and set fields.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Conversation {
+    /// As chat templates take them: `{"role", "content"}`, and for tools `tool_calls` and `tool_call_id`.
+    pub messages: Vec<Value>,
+    /// The entries of OpenAI's `tools`, for the chat template to show.
+    pub tools: Vec<Value>,
+    /// Up to this many tokens of free reasoning come first. They take only the context that the answer leaves, or half
+    /// of it if there is no `max_tokens`.
+    pub think: usize,
+    /// The budget of the document. It is never more than the context that the prompt leaves.
+    pub max_tokens: Option<usize>,
+    /// How tokens are picked.
+    pub sampling: Sampling,
+}
+
+impl Conversation {
+    /// One message from the user.
+    pub fn new(prompt: &str) -> Self {
+        Self { messages: vec![json!({"role": "user", "content": prompt})], ..Self::default() }
+    }
+
+    /// Adds a paragraph to the system message.
+    pub fn instruct(&mut self, text: &str) {
+        match self.messages.first_mut().filter(|first| first["role"] == "system") {
+            _ if text.is_empty() => {}
+            Some(system) => {
+                system["content"] = format!("{}\n\n{text}", system["content"].as_str().unwrap_or_default()).into()
+            }
+            None => self.messages.insert(0, json!({"role": "system", "content": text})),
+        }
+    }
+
+    /// Adds a paragraph that leads up to a schema, and shows that without its layout.
+    pub fn show_schema(&mut self, lead: &str, schema: &str) {
+        let schema = schema.trim_start_matches('\u{feff}');
+        let compact =
+            serde_json::from_str::<Value>(schema).map_or_else(|_| schema.to_owned(), |value| value.to_string());
+        self.instruct(&format!("{lead}:\n{compact}"));
+    }
+
+    /// Asks for JSON of a schema, or for any JSON.
+    pub fn ask_for_json(&mut self, schema: Option<&str>) {
+        match schema {
+            Some(schema) => self.show_schema("Reply with JSON that follows this schema", schema),
+            None => self.instruct("Reply with JSON only."),
+        }
+    }
+}
+
+/// A request that is known to fit the model.
+#[derive(Debug)]
+pub struct Job {
+    pub(crate) prompt: Vec<Token>,
+    pub(crate) thought: Option<Thought>,
+    pub(crate) matcher: Matcher,
+    pub(crate) is_json: bool,
+    pub(crate) sampler: Sampler,
+}
+
+/// The reasoning before an answer. Its own budget closes it.
+#[derive(Debug)]
+pub(crate) struct Thought {
+    pub matcher: Matcher,
+    pub closer: String,
+}
+
+impl Job {
+    /// The tokens of the whole prompt, with the chat template's.
+    pub fn prompt(&self) -> &[Token] {
+        &self.prompt
+    }
+}
+
+impl Model {
+    /// Builds the prompt, and checks that it and a document fit in the context and the budget.
+    pub fn prepare(&self, constraint: &Constraint, request: &Request) -> Result<Job, Error> {
+        let Request { prompt, system, schema, max_tokens, sampling } = *request;
+        let mut conversation = Conversation { max_tokens, sampling, ..Conversation::new(prompt) };
+        conversation.instruct(system.unwrap_or_default());
+        if constraint.is_json() || schema.is_some() {
+            conversation.ask_for_json(schema);
+        }
+        self.prepare_conversation(constraint, &conversation)
+    }
+
+    /// The prompt. It ends inside a block of reasoning if there is to be any, whatever the template does.
+    fn prompt(
+        &self,
+        conversation: &Conversation,
+        [opener, closer, after]: [&str; 3],
+        is_taught: bool,
+    ) -> Result<Vec<Token>, Error> {
+        let (thinks, mut conversation) = (conversation.think > 0, std::borrow::Cow::Borrowed(conversation));
+        if thinks && !is_taught {
+            conversation.to_mut().instruct("Reason step by step before you reply.");
+        }
+        self.chat.encode(&self.vocabulary, &conversation, |text| {
+            let is_open = text.trim_end().ends_with(opener);
+            match (thinks, is_open) {
+                (true, false) => text.extend([opener, "\n"]),
+                (false, true) => text.extend(["\n", closer, after]),
+                _ => {}
+            }
+        })
+    }
+
+    /// Like [`prepare`](Self::prepare). The model is told only what the conversation says.
+    pub fn prepare_conversation(&self, constraint: &Constraint, conversation: &Conversation) -> Result<Job, Error> {
+        let (sampler, context, max_tokens) =
+            (Sampler::new(conversation.sampling)?, self.config.context, conversation.max_tokens);
+        if constraint.vocabulary().width() != self.vocabulary.width() {
+            return Err(Error::Logits("the constraint was compiled for another model's vocabulary".into()));
+        }
+        let own = MARKERS.into_iter().find(|markers| self.vocabulary.markers().any(|name| name == markers[1]));
+        let markers @ [_, closer, after] = own.unwrap_or(MARKERS[0]);
+        let prompt = self.prompt(conversation, markers, own.is_some())?;
+        if prompt.is_empty() || prompt.iter().any(|&token| token as usize >= self.config.vocabulary) {
+            return Err(Error::Template("it gave an empty prompt, or a token that the model does not have".into()));
+        }
+        let too_long = || Error::PromptTooLong { prompt: prompt.len(), context };
+        let (mut room, mut thought) = (context.saturating_sub(prompt.len()), None);
+        if conversation.think > 0 {
+            let reasoning = self.reasoning(|| Piece::sequence([Piece::until(closer), Piece::literal(after)]))?;
+            let closing = reasoning.matcher().completion(room).ok_or_else(too_long)?.len();
+            let needed = || constraint.matcher().completion(room).map_or(room, |tokens| tokens.len());
+            let kept = max_tokens.unwrap_or_else(|| needed().max(room / 2));
+            let budget = closing + conversation.think.min((room - closing).saturating_sub(kept));
+            thought = Some(Thought { matcher: reasoning.matcher_with_budget(budget)?, closer: closer.to_owned() });
+            room -= budget;
+        }
+        match constraint.matcher_with_budget(max_tokens.map_or(room, |most| most.min(room))) {
+            Ok(matcher) => Ok(Job { prompt, thought, matcher, is_json: constraint.is_json(), sampler }),
+            Err(_) if max_tokens.is_none_or(|most| most > room) => Err(too_long()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// The constraint on reasoning, which all of a model's jobs share.
+    fn reasoning(&self, piece: impl FnOnce() -> Piece) -> Result<&Constraint, Error> {
+        if let Some(known) = self.reasoning.get() {
+            return Ok(known);
+        }
+        let compiled = Constraint::new(&self.vocabulary, &piece())?;
+        Ok(self.reasoning.get_or_init(|| compiled))
+    }
+}

@@ -1,0 +1,128 @@
+//! The symbols in which the shapes of tokens are written for grammars. Unlike those for a JSON string, they know no
+//! escapes, and cover every character.
+
+use super::shapes::{DIGIT, LOWER, Member, UNFINISHED, UPPER};
+pub(crate) use super::shapes::{Symbol, Symbols, bit};
+use crate::{
+    automaton::{Decoded, Partial},
+    vocabulary::trie::{Forest, NodeId},
+};
+use regex_syntax::hir::{Class, HirKind};
+use sconce_schema::string::CharRange;
+use std::sync::LazyLock;
+
+/// Beyond ASCII there are letters, marks and the rest, which `\w`, `\d` and `\p{L}` mostly keep whole.
+pub(super) const WIDE: [Symbol; 3] = [131, 132, 133];
+
+/// Letters and digits are no symbols of their own, which frees their numbers for the control characters.
+const CONTROLS: &[u8; 32] = b"abcdefghijklmnopqrstuvwxyz012345";
+
+const ASCII_CLASSES: [(Symbol, u128); 3] =
+    [(LOWER, 0x3FF_FFFF << b'a'), (UPPER, 0x3FF_FFFF << b'A'), (DIGIT, 0x3FF << b'0')];
+
+static WIDE_RANGES: LazyLock<[Vec<CharRange>; 3]> = LazyLock::new(|| {
+    [r"[\pL&&[:^ascii:]]", r"\pM", r"[^\pL\pM[:ascii:]]"].map(|pattern| {
+        let hir = regex_syntax::parse(pattern).map(|hir| hir.into_kind());
+        let Ok(HirKind::Class(Class::Unicode(class))) = hir else { unreachable!("`{pattern}` is a class") };
+        let halves = |(first, last): CharRange| [(first, last.min(0xD7FF)), (first.max(0xE000), last)];
+        class
+            .iter()
+            .flat_map(|range| halves((range.start().into(), range.end().into())))
+            .filter(|range| range.0 <= range.1)
+            .collect()
+    })
+});
+
+/// The first character of sorted `ranges` that is within `range`.
+#[inline]
+pub(crate) fn first_within(ranges: &[CharRange], (first, last): CharRange) -> Option<u32> {
+    ranges.get(ranges.partition_point(|own| own.1 < first)).map(|own| own.0.max(first)).filter(|&found| found <= last)
+}
+
+/// How many characters two lists of sorted ranges share.
+pub(crate) fn shared_count(a: &[CharRange], b: &[CharRange]) -> u32 {
+    let overlaps = b.iter().flat_map(|&(first, last)| {
+        let near = a[a.partition_point(|own| own.1 < first)..].iter().take_while(move |own| own.0 <= last);
+        near.map(move |own| own.1.min(last) - own.0.max(first) + 1)
+    });
+    overlaps.sum()
+}
+
+/// The same characters, as sorted ranges that do not touch.
+pub(crate) fn merged(mut ranges: Vec<CharRange>) -> Vec<CharRange> {
+    ranges.sort_unstable();
+    ranges.dedup_by(|next, kept| (next.0 <= kept.1 + 1).then(|| kept.1 = kept.1.max(next.1)).is_some());
+    ranges
+}
+
+/// The character of a symbol below 128.
+#[inline]
+pub(crate) fn byte_of(symbol: Symbol) -> u8 {
+    match symbol {
+        b'a'..=b'z' => symbol - b'a',
+        b'0'..=b'9' => symbol - b'0' + 26,
+        _ => symbol,
+    }
+}
+
+fn symbol_of(c: char) -> Symbol {
+    match c {
+        'a'..='z' => LOWER,
+        'A'..='Z' => UPPER,
+        '0'..='9' => DIGIT,
+        '\0'..' ' => CONTROLS[c as usize],
+        ' '..='\x7F' => c as u8,
+        _ => {
+            WIDE[WIDE_RANGES
+                .iter()
+                .position(|ranges| first_within(ranges, (c.into(), c.into())).is_some())
+                .unwrap_or(2)]
+        }
+    }
+}
+
+/// The symbols of whose characters a class has all, and those of which it has any. `ascii` is its part below 128.
+pub(crate) fn symbols(ascii: u128, ranges: &[CharRange]) -> (Symbols, Symbols) {
+    let signs = ASCII_CLASSES.iter().fold(ascii, |signs, class| signs & !class.1) >> 32;
+    let controls = (ascii & 0x3FF_FFFF) << (b'a' - 32) | (ascii >> 26 & 0x3F) << (b'0' - 32);
+    let (mut all, mut any) = (signs | controls, signs | controls);
+    let mut note = |symbol, has_all: bool, has_any: bool| {
+        all |= if has_all { bit(symbol) } else { 0 };
+        any |= if has_any { bit(symbol) } else { 0 };
+    };
+    ASCII_CLASSES.iter().for_each(|&(symbol, members)| note(symbol, members & !ascii == 0, members & ascii != 0));
+    if ranges.last().is_some_and(|range| range.1 >= 128) {
+        let covers = |range: &CharRange| {
+            ranges
+                .get(ranges.partition_point(|own| own.1 < range.0))
+                .is_some_and(|own| own.0 <= range.0 && range.1 <= own.1)
+        };
+        let has_every = [(128, 0xD7FF), (0xE000, char::MAX.into())].iter().all(covers);
+        note(UNFINISHED, has_every, true);
+        for (symbol, members) in WIDE.into_iter().zip(&*WIDE_RANGES) {
+            note(
+                symbol,
+                has_every || members.iter().all(covers),
+                has_every || ranges.iter().any(|&range| first_within(members, range).is_some()),
+            );
+        }
+    }
+    (all, any)
+}
+
+/// Collects the places one character below `node`.
+pub(super) fn successors(forest: &Forest, node: NodeId, partial: Partial, found: &mut Vec<(Symbol, Member)>) {
+    for (byte, node) in forest.children(node) {
+        match if byte < 128 && partial.is_none() { Ok(char::from(byte)) } else { Err(partial.feed(byte)) } {
+            Ok(c) | Err(Decoded::Char(c, _)) => {
+                found.push((symbol_of(c), Member { node, chars: (c.into(), c.into()) }))
+            }
+            Err(Decoded::More(partial)) => {
+                let member = Member { node, chars: partial.ranges()[0] };
+                found.extend((!forest.node(node).own().is_empty()).then_some((UNFINISHED, member)));
+                successors(forest, node, partial, found);
+            }
+            Err(_) => {}
+        }
+    }
+}

@@ -1,0 +1,320 @@
+//! Works out the mask of a grammar's state, by following its chart into the vocabulary's tries.
+//!
+//! The trie of shapes is walked with two bounds: the items that are alive after every token of a shape, and those alive
+//! after any. A shape is taken whole while the first has any, and dropped once the second has none. Only where they
+//! disagree are its members followed byte by byte.
+
+use super::{
+    Tables,
+    alphabet::{self, WIDE},
+    interior::Interior,
+    shapes::{Shape, Shapes, UNFINISHED, bit},
+};
+use crate::{
+    ByteSet, Token, Vocabulary,
+    automaton::{Cursor, Machine, Phase},
+    constraint::Json,
+    grammar::{At, Chart, DEAD, Item, KernelId, Promise},
+    matcher::Planner,
+    vocabulary::trie::{Forest, NodeId, Piece},
+};
+use foldhash::fast::FixedState;
+use quick_cache::{OptionsBuilder, Weighter, sync::Cache};
+use std::sync::Arc;
+
+/// The most bytes that finish a character.
+const UNFINISHED_BYTES: u32 = 3;
+
+pub(super) struct GrammarTables {
+    shapes: Shapes,
+    /// The tokens that can end a JSON value and go on: after a bracket, after a quote, and after a quote and a bracket.
+    crossing: Forest,
+    roots: [NodeId; 3],
+}
+
+impl GrammarTables {
+    fn new(vocabulary: &Vocabulary) -> Self {
+        let (tables, mut crossing) = (vocabulary.tables(), Forest::default());
+        let roots = [&[&b"]}"[..]][..], &[b"\""], &[b"\"", b"]}"]].map(|signs| {
+            let pieces = (0..vocabulary.width() as Token).map(|token| Piece {
+                bytes: vocabulary.bytes(token),
+                rest: &[],
+                token,
+            });
+            let goes_on = |piece: &Piece| {
+                let mut bytes = piece.bytes.iter();
+                signs.iter().all(|sign| bytes.any(|byte| sign.contains(byte))) && bytes.next().is_some()
+            };
+            crossing.add(&mut Vec::from_iter(pieces.filter(goes_on)))
+        });
+        Self { shapes: Shapes::new(&tables.forest, tables.root, tables.words, alphabet::successors), crossing, roots }
+    }
+}
+
+/// Some tokens, and bytes that are enough to finish the document after any of them.
+#[derive(Default)]
+pub(crate) struct Allowed {
+    pub tokens: Interior,
+    pub peak: u32,
+}
+
+#[derive(Clone)]
+struct Bytes;
+
+impl Weighter<u64, Arc<Allowed>> for Bytes {
+    fn weight(&self, _: &u64, allowed: &Arc<Allowed>) -> u64 {
+        allowed.tokens.bytes()
+    }
+}
+
+/// A constraint's finished sweeps, by a hash of their state.
+pub(crate) struct Sweeps(Cache<u64, Arc<Allowed>, Bytes, FixedState>);
+
+impl Sweeps {
+    pub fn new(bytes: u64) -> Self {
+        let options = OptionsBuilder::new().shards(2).estimated_items_capacity(256).weight_capacity(bytes).build();
+        Self(Cache::with_options(
+            options.expect("both capacities are set"),
+            Bytes,
+            FixedState::default(),
+            Default::default(),
+        ))
+    }
+
+    #[inline]
+    pub fn get_or(&self, hash: u64, make: impl FnOnce() -> Allowed) -> Arc<Allowed> {
+        self.0.get(&hash).unwrap_or_else(|| {
+            let allowed = Arc::new(make());
+            self.0.insert(hash, allowed.clone());
+            allowed
+        })
+    }
+}
+
+pub(crate) struct Sweep<'a> {
+    chart: &'a mut Chart,
+    vocabulary: &'a Vocabulary,
+    tables: &'a Tables,
+    own: &'a GrammarTables,
+    /// The trie that is being walked.
+    forest: &'a Forest,
+    /// Under a tight budget: how many tokens a completion may take. Each token is then judged by itself.
+    budget: Option<(&'a mut Planner, usize)>,
+    found: Allowed,
+}
+
+impl<'a> Sweep<'a> {
+    pub fn new(chart: &'a mut Chart, vocabulary: &'a Vocabulary, budget: Option<(&'a mut Planner, usize)>) -> Self {
+        let tables = vocabulary.tables();
+        let own = tables.for_grammars.get_or_init(|| GrammarTables::new(vocabulary));
+        Self { chart, vocabulary, tables, own, forest: &tables.forest, budget, found: Allowed::default() }
+    }
+
+    fn finish(mut self) -> Allowed {
+        self.found.tokens.settle(self.tables.words);
+        self.found
+    }
+
+    /// The ordinary tokens that may follow a kernel.
+    pub fn kernel(mut self, at: At) -> Allowed {
+        if at.partial.is_none() && self.budget.is_none() {
+            self.shape(&self.own.shapes.nodes[0], at.kernel, [at.kernel; 2], Promise::default(), 0);
+        } else {
+            self.below(self.tables.root, at, ByteSet::ALL);
+        }
+        self.finish()
+    }
+
+    /// Among others, the tokens that finish a JSON value and go on with what follows it.
+    pub fn crossing(mut self, json: &Json, machine: &mut Machine, cursor: &Cursor, then: Item) -> Allowed {
+        let [after_bracket, after_quote, after_both] = self.own.roots;
+        let root = match (cursor.phase, cursor.frame.depth) {
+            (Phase::String, 0) => Some(after_quote),
+            (_, 0) => None,
+            (Phase::Key | Phase::String, _) => Some(after_both),
+            _ => Some(after_bracket),
+        };
+        self.forest = root.map_or(self.forest, |_| &self.own.crossing);
+        let height = machine.stack.height();
+        self.value_below(root.unwrap_or(self.tables.root), json, machine, cursor, then);
+        machine.stack.cut(height);
+        self.finish()
+    }
+
+    #[inline]
+    fn reach(&mut self, cost: u32) {
+        self.found.peak = self.found.peak.max(cost);
+    }
+
+    #[inline]
+    fn allow_own(&mut self, node: NodeId) {
+        self.found.tokens.listed.extend_from_slice(&self.forest.tokens[self.forest.node(node).own().range()]);
+    }
+
+    /// `depth` is the number of characters of the shape, and `promised` what was promised on the way to it.
+    fn shape(
+        &mut self,
+        shape: &'a Shape,
+        start: KernelId,
+        [sure, possible]: [KernelId; 2],
+        promised: Promise,
+        depth: usize,
+    ) {
+        let (shapes, maybe) = (&self.own.shapes, self.chart.closure(possible));
+        let (any, values, mut is_wide_done) = (maybe.any, maybe.value_symbols, false);
+        for child in &shapes.nodes[shape.children.range()] {
+            let symbol = bit(child.symbol);
+            if symbol & (any | values) == 0 {
+                continue;
+            }
+            let surely = self.chart.closure(sure);
+            let (all, promises) = (surely.all, surely.promises.iter().chain([&promised]));
+            let covers = |promise: &Promise| child.below & !promise.symbols == 0 && child.depth < promise.depth;
+            let kept = promises
+                .filter(|promise| symbol & promise.symbols != 0 && promise.depth > 0)
+                .copied()
+                .max_by_key(covers);
+            if let Some(promise) = kept.filter(covers) {
+                self.reach(promise.cost.saturating_add(UNFINISHED_BYTES));
+                self.found.tokens.add_group(shapes, &child.all);
+                continue;
+            }
+            if symbol & all != 0 || kept.is_some() {
+                let (next, kept) = (self.chart.after_symbol(sure, child.symbol, true), kept.unwrap_or_default());
+                let cost = if next == DEAD { kept.cost } else { self.chart.cost(next) };
+                self.reach(cost.saturating_add(if child.symbol == UNFINISHED { UNFINISHED_BYTES } else { 0 }));
+                self.found.tokens.add_group(shapes, &child.own);
+                if !child.children.is_empty() {
+                    let possible = self.chart.after_symbol(possible, child.symbol, false);
+                    self.shape(
+                        child,
+                        start,
+                        [next, possible],
+                        Promise { depth: kept.depth.saturating_sub(1), ..kept },
+                        depth + 1,
+                    );
+                }
+                if symbol & values == 0 {
+                    continue;
+                }
+            }
+            // Thousands of characters can follow the root, and their first bytes rule most of them out.
+            if child.symbol >= WIDE[0] && all & bit(WIDE[0]) == 0 && shape.members.len() <= 32 {
+                if !std::mem::replace(&mut is_wide_done, true) {
+                    self.members(shape, start, depth, |sweep, node, at| {
+                        sweep.below(node, at, ByteSet([0, 0, 0, u64::MAX]))
+                    });
+                }
+                continue;
+            }
+            for member in &shapes.members[child.members.range()] {
+                let path = self.path(member.node, depth + 1, child.symbol == UNFINISHED);
+                let Some((&last, before)) = path.split_last() else { continue };
+                let at = self.replay(start, before);
+                if at.kernel != DEAD {
+                    self.edge(at, last, member.node);
+                }
+            }
+        }
+    }
+
+    /// Visits each member of a shape that is alive, with its exact state.
+    fn members(&mut self, shape: &Shape, start: KernelId, depth: usize, visit: impl Fn(&mut Self, NodeId, At)) {
+        for member in &self.own.shapes.members[shape.members.range()] {
+            let at = self.replay(start, self.path(member.node, depth, false));
+            if at.kernel != DEAD {
+                visit(self, member.node, at);
+            }
+        }
+    }
+
+    /// The bytes that lead to a node that is so many characters deep.
+    #[inline]
+    fn path(&self, node: NodeId, depth: usize, is_unfinished: bool) -> &'a [u8] {
+        let Some(&token) = self.forest.tokens[self.forest.node(node).tokens.range()].first() else { return &[] };
+        let bytes = self.vocabulary.bytes(token);
+        let end = (0..depth).fold(0, |at, _| at + (bytes[at].leading_ones() as usize).max(1));
+        if is_unfinished { bytes } else { &bytes[..end] }
+    }
+
+    #[inline]
+    fn replay(&mut self, kernel: KernelId, bytes: &[u8]) -> At {
+        let step = |at, &byte| Some(self.chart.after(at, byte)).filter(|next| next.kernel != DEAD);
+        bytes.iter().try_fold(At { kernel, ..At::default() }, step).unwrap_or_default()
+    }
+
+    /// Follows the children of a node whose bytes are `among` these.
+    fn below(&mut self, node: NodeId, at: At, among: ByteSet) {
+        let first =
+            if at.partial.is_none() { self.chart.closure(at.kernel).first_bytes } else { ByteSet([0, 0, u64::MAX, 0]) };
+        let (forest, bytes) = (self.forest, ByteSet(std::array::from_fn(|word| first.0[word] & among.0[word])));
+        forest.children_among(node, bytes, |byte, child| self.edge(at, byte, child));
+    }
+
+    /// Takes the byte that leads to a node, and goes on below it.
+    #[inline]
+    fn edge(&mut self, at: At, byte: u8, node: NodeId) {
+        let values = self.chart.closure(at.kernel).values;
+        if !values.is_empty() && at.partial.is_none() {
+            values.range().for_each(|index| self.enter_value(index, byte, node));
+        }
+        let next = self.chart.after(at, byte);
+        if next.kernel == DEAD {
+            return;
+        }
+        if !self.forest.node(node).own().is_empty() {
+            self.reach(self.chart.cost_at(next));
+            if self.budget.as_mut().is_none_or(|(planner, tokens)| planner.fits(self.chart, next, *tokens)) {
+                self.allow_own(node);
+            }
+        }
+        if !self.forest.is_leaf(node) {
+            self.below(node, next, ByteSet::ALL);
+        }
+    }
+
+    fn enter_value(&mut self, edge: usize, byte: u8, node: NodeId) {
+        let (index, then) = self.chart.edge(edge);
+        let value = &self.chart.network.values[index];
+        if value.first_bytes.contains(byte) {
+            let json = &*value.json.clone();
+            let (mut stack, cursor) = json.grammar.start();
+            self.value_edge(
+                byte,
+                node,
+                json,
+                &mut Machine { grammar: &json.grammar, stack: &mut stack },
+                &cursor,
+                then,
+            );
+        }
+    }
+
+    fn value_below(&mut self, node: NodeId, json: &Json, machine: &mut Machine, cursor: &Cursor, then: Item) {
+        let (forest, bytes) = (self.forest, machine.candidates(cursor));
+        forest.children_among(node, bytes, |byte, child| self.value_edge(byte, child, json, machine, cursor, then));
+    }
+
+    fn value_edge(&mut self, byte: u8, node: NodeId, json: &Json, machine: &mut Machine, cursor: &Cursor, then: Item) {
+        let Some(next) = machine.after(cursor, byte) else { return };
+        if !self.forest.node(node).own().is_empty() {
+            self.reach(self.chart.item_cost(then).saturating_add(json.bytes_left(&next)));
+            let fits = |(planner, tokens): &mut (&mut Planner, usize)| {
+                planner.left_after(self.chart, then, *tokens).is_some_and(|left| json.fits(machine, &next, left))
+            };
+            if self.budget.as_mut().is_none_or(fits) {
+                self.allow_own(node);
+            }
+        }
+        if self.forest.is_leaf(node) {
+            return;
+        }
+        if machine.may_end(&next) {
+            let kernel = self.chart.intern(&[then]);
+            self.below(node, At { kernel, ..At::default() }, ByteSet::ALL);
+        }
+        if next.phase != Phase::Done {
+            self.value_below(node, json, machine, &next, then);
+        }
+    }
+}
