@@ -20,7 +20,7 @@ Case = dict[str, Any]
 GRAMMARS = Path(__file__).parent.parent / "grammars"
 REGEXES = {
     "date": (r"\d{4}-\d{2}-\d{2}T\d{2}:\d{2}", ["2026-03-14T09:26", "1999-12-31T23:59"]),
-    "email": (r"[a-z0-9._]+@[a-z0-9-]+(\.[a-z]{2,6})+", ["ada.lovelace@engines.example.org", "k9@mail.example"]),
+    "email": (r"[a-z0-9._]+@[a-z0-9-]+(\.[a-z]{2,12})+", ["ada.lovelace@engines.example.org", "k9@mail.example"]),
     "phone": (r"\+?[0-9]{1,3} \([0-9]{3}\) [0-9]{3}-[0-9]{4}", ["+1 (415) 555-0132"]),
     "address": (r"((25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])\.){3}(25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])", ["192.0.2.144"]),
     "label": ("positive|negative|neutral|mixed feelings", ["negative", "mixed feelings"]),
@@ -57,7 +57,7 @@ def tool_sets(path: str) -> Iterator[Case]:
             )
             lark = (
                 f'start: TEXT | opened "\\n{{\\"name\\": \\"" call "}}\\n</tool_call>"\ncall: {calls}\n'
-                'opened[lazy]: TEXT "<tool_call>"\nTEXT: /(.|\\n)*/ & ~/(?s:.*)<tool_call>(?s:.+)/\n'
+                'opened[lazy]: TEXT "<tool_call>"\nTEXT: /(.|\\n)*/\n'
             )
             texts = [
                 f'{LEAD}<tool_call>\n{{"name": "tool_{number}", "arguments": {text}}}\n</tool_call>'

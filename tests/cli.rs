@@ -181,3 +181,92 @@ fn a_device_that_the_build_lacks_says_how_to_get_it() {
         &[&format!("--features {device}")],
     );
 }
+
+#[test]
+fn a_regex_a_choice_and_a_grammar_shape_the_output() {
+    let generate = |constraint: &[&str], prompt| {
+        sconce(&[&["generate", "--model", MODEL, "--max-tokens", "40", prompt], constraint].concat(), "")
+    };
+    let run = generate(&["--regex", r" [0-9]{4} "], "When did the Second World War end?");
+    assert!(
+        run.status == 0 && run.out.len() == 7 && run.out.trim().parse::<u32>().is_ok(),
+        "{:?} {}",
+        run.out,
+        run.err
+    );
+    let run = generate(&["--choice", "Paris", "--choice", "Rome"], "What is the capital of France?");
+    assert_eq!((run.status, &*run.out), (0, "Paris\n"));
+    let run = generate(&["--grammar", "grammars/sql.lark"], "List all users.");
+    let checked = sconce(&["check", "--grammar", "grammars/sql.lark", "--text", "-"], &run.out.replace('\n', "\r\n"));
+    assert!([0, 3].contains(&run.status) && checked.status == 0, "{}{}", run.out, checked.err);
+    // Only the budget stops this text, although it may end anywhere.
+    assert_eq!(
+        sconce(&["generate", "--model", MODEL, "--regex", ".*", "--max-tokens", "3", "Tell a story."], "").status,
+        3
+    );
+}
+
+#[test]
+fn reasoning_stays_off_standard_output_and_out_of_the_budget() {
+    let run = sconce(
+        &[
+            "generate",
+            "--model",
+            MODEL,
+            "--schema",
+            PERSON,
+            "--think",
+            "12",
+            "--max-tokens",
+            "40",
+            "--stats",
+            "Ada is 36.",
+        ],
+        "",
+    );
+    assert_valid(PERSON, &run.out);
+    let (count, reasoning) =
+        run.err.split_once("reasoning, ").and_then(|parts| parts.1.lines().next()?.split_once(" tokens: ")).unwrap();
+    assert!(
+        run.status == 0 && (5..=17).contains(&count.parse().unwrap()) && !reasoning.contains("</think"),
+        "{}",
+        run.err
+    );
+}
+
+#[test]
+fn a_tool_is_called_with_valid_arguments() {
+    let tools = ["--model", MODEL, "--tools", "grammars/tools.json", "--max-tokens", "60"];
+    let run =
+        sconce(&[&["generate", "--tool-choice", "set_timer", "Set a timer for 10 minutes."], &tools[..]].concat(), "");
+    let reply: serde_json::Value = serde_json::from_str(&run.out).unwrap();
+    assert_eq!((&reply["content"], &reply["tool_calls"][0]["name"]), (&serde_json::Value::Null, &"set_timer".into()));
+    assert!(reply["tool_calls"][0]["arguments"]["minutes"].is_u64());
+    let run = sconce(
+        &[&["generate", "--tool-choice", "none", "--schema", PERSON, "--batch", "-"], &tools[..]].concat(),
+        r#"{"prompt": "Ada is 36."}"#,
+    );
+    assert_valid(
+        PERSON,
+        serde_json::from_str::<serde_json::Value>(&run.out).unwrap()["output"]["content"].as_str().unwrap(),
+    );
+    assert_fails(
+        &sconce(&["check", "--tools", "grammars/tools.json", "--tool-choice", "fly"], ""),
+        2,
+        &["get_weather, set_timer"],
+    );
+}
+
+#[test]
+fn a_refused_grammar_is_shown_with_its_place() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("my rules.gbnf"), "\u{feff}root ::= \"a\"\r\n  | missing\r\n").unwrap();
+    assert_fails(
+        &sconce_in(folder.path(), &["check", "--grammar", "my rules.gbnf"], ""),
+        2,
+        &["line 2, column 5", "| missing"],
+    );
+    assert_fails(&sconce(&["check", "--grammar", "README.md"], ""), 2, &[".gbnf or .lark"]);
+    assert_fails(&sconce(&["check", "--regex", "a(b"], ""), 2, &["unclosed group"]);
+    assert_fails(&sconce(&["check", "--regex", "ab+", "--text", "-"], "abc\n"), 1, &["byte 2: expected `b`"]);
+}

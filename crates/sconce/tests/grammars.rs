@@ -269,6 +269,12 @@ fn each_notation_has_its_meaning() {
         (lark, "start: INT+\n%import common (INT, WS)\n%ignore WS\n%llguidance {}", " 1 \n22\n", "1 x"),
         (lark, "start: a \";\" b\na[stop=\";\"]: /.*/\nb[capture, suffix=\"!\"]: /.+/", "x;;y!", "x;y!z!"),
         (lark, "start: <call> %json {\"type\": \"array\",\n\"maxItems\": 1} \"]\"", "<call>[[]]]", "<call> []]"),
+        (
+            lark,
+            "start: call* TEXT\ncall: head /[0-9]/ \">\"\nhead[lazy]: TEXT \"<f\"\nTEXT: /(.|\\n)*/",
+            "a<f1>b<",
+            "a<f1><fx>",
+        ),
         (Piece::regex, "^(a$|b)$", "a", "ab"),
     ] {
         let piece = read(grammar).unwrap();

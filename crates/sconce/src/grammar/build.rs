@@ -56,6 +56,19 @@ fn weigh(piece: &Piece, scope: Scope, allowance: usize) -> Option<usize> {
     }
 }
 
+/// Whether a look at `depth` levels of it shows that the piece matches the empty text, as what Lark ignores does.
+fn is_plainly_optional(piece: &Piece, scope: Scope, depth: usize) -> bool {
+    match &*piece.0 {
+        Expression::Literal(text) => text.is_empty(),
+        Expression::Repeat(_, least, _) => *least == 0,
+        Expression::At(_, part) => is_plainly_optional(part, scope, depth),
+        Expression::Rule(rule) => {
+            depth > 0 && scope.is_some_and(|rules| is_plainly_optional(&rules.bodies[*rule], scope, depth - 1))
+        }
+        _ => false,
+    }
+}
+
 /// Adds characters each of which the piece matches alone. It may miss some, and looks at `effort` pieces at most.
 fn lone_characters(piece: &Piece, scope: Scope, effort: &mut usize, found: &mut Vec<CharRange>) {
     let Some(left) = effort.checked_sub(1) else { return };
@@ -65,6 +78,9 @@ fn lone_characters(piece: &Piece, scope: Scope, effort: &mut usize, found: &mut 
         Expression::Class(ranges) => found.extend(ranges),
         Expression::Choice(parts) => {
             parts.iter().take(left).for_each(|part| lone_characters(part, scope, effort, found))
+        }
+        Expression::Sequence(parts) if parts.len() == 2 && is_plainly_optional(&parts[1], scope, 4) => {
+            lone_characters(&parts[0], scope, effort, found)
         }
         Expression::Repeat(_, _, Some(0)) => {}
         Expression::Repeat(part, ..=1, _) | Expression::At(_, part) => lone_characters(part, scope, effort, found),
@@ -227,6 +243,13 @@ impl<'a> Builder<'a> {
         })
     }
 
+    /// A rule that only names one with a body of its own needs no call in between.
+    fn is_copied(piece: &Piece, scope: Scope) -> bool {
+        let names_a_body =
+            |rule: usize| scope.is_some_and(|rules| !matches!(*rules.bodies[rule].0, Expression::Rule(_)));
+        matches!(*piece.0, Expression::Rule(rule) if names_a_body(rule)) || weigh(piece, scope, SMALL).is_some()
+    }
+
     /// For a piece that is needed in several places.
     fn shared(&mut self, piece: &'a Piece, scope: Scope<'a>, next: Dot) -> Result<Dot> {
         match &mut self.inlined {
@@ -237,7 +260,7 @@ impl<'a> Builder<'a> {
                 open.push(Arc::as_ptr(&piece.0));
                 self.build(piece, scope, next).inspect(|_| self.inlined.iter_mut().for_each(|open| _ = open.pop()))
             }
-            None if weigh(piece, scope, SMALL).is_some() => self.build(piece, scope, next),
+            None if Self::is_copied(piece, scope) => self.build(piece, scope, next),
             None => {
                 let rule = self.call(piece, scope);
                 self.node(Node::Call { rule, next })

@@ -29,6 +29,9 @@ const NEW: u32 = 1 << 31;
 /// A row of moves has one for each ASCII character, and then two for each symbol that stands for several.
 const ROW: usize = 128 + 2 * 8;
 
+/// The kernels that there is room for at first. Growing would copy the rows in the middle of a mask.
+const ROOM: usize = 200;
+
 /// Beyond this, the cache starts afresh.
 const CACHE_BYTES: usize = 8 << 20;
 
@@ -98,7 +101,14 @@ struct Scratch {
 
 impl Chart {
     pub fn new(network: Arc<Network>, hasher: RandomState) -> Self {
-        Self::empty(network, Contexts::new(hasher), 0)
+        let mut chart = Self::empty(network, Contexts::new(hasher), 0);
+        chart.kernels.reserve(ROOM);
+        chart.ids.reserve(ROOM);
+        chart.closures.reserve(ROOM);
+        chart.moves.reserve(ROOM);
+        chart.items.reserve(4 * ROOM);
+        chart.edges.reserve(8 * ROOM);
+        chart
     }
 
     fn empty(network: Arc<Network>, contexts: Contexts, epoch: u32) -> Self {
@@ -328,6 +338,13 @@ impl Chart {
     pub fn edge(&self, index: usize) -> (usize, Item) {
         let (Step::Character(own) | Step::Token(own) | Step::Value(own), next) = self.edges[index];
         (own as usize, next)
+    }
+
+    /// Whether all characters of these symbols lead from a kernel to the same one.
+    pub fn treats_alike(&mut self, kernel: KernelId, symbols: Symbols) -> bool {
+        let &Closure { characters, value_symbols, .. } = self.closure(kernel);
+        let mut classes = characters.range().map(|edge| &self.network.classes[self.edge(edge).0]);
+        value_symbols & symbols == 0 && classes.all(|class| class.all & symbols == symbols || class.any & symbols == 0)
     }
 
     fn follow(&mut self, row: usize, takes: impl Fn(&super::class::Class) -> bool) -> KernelId {

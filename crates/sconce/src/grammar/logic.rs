@@ -5,7 +5,7 @@ use super::{
     build::Builder,
     class::Class,
     network::{Dot, Network, Node, Step},
-    piece::{Logic, Rules},
+    piece::{Expression, Logic, Rules},
 };
 use crate::mask::alphabet;
 use foldhash::{HashSet, fast::RandomState};
@@ -16,8 +16,9 @@ use std::collections::VecDeque;
 const BEYOND: u32 = char::MAX as u32 + 1;
 
 /// The edges and ends that are reached from some nodes without taking anything, in order.
-fn reached(network: &Network, mut pending: Vec<Dot>) -> Vec<Dot> {
-    let (mut seen, mut found) = (HashSet::default(), Vec::new());
+fn reached(network: &Network, mut pending: Vec<Dot>, seen: &mut HashSet<Dot>) -> Vec<Dot> {
+    let mut found = Vec::with_capacity(8);
+    seen.clear();
     while let Some(dot) = pending.pop() {
         match network.nodes[dot as usize] {
             _ if !seen.insert(dot) => {}
@@ -75,58 +76,81 @@ fn distances(states: &[State], sources: &[Vec<usize>]) -> Vec<Option<u32>> {
     distances
 }
 
-/// A class on which some state loops, the states that survive any text of it, and the most bytes that they then owe.
+/// Classes, each with the states that survive any text of it, and the most bytes that any state owes.
 ///
-/// That spares masks from telling apart the characters of a name, only because some of them start a keyword.
-fn survivors(states: &[State], classes: &[Class]) -> Option<(u32, Vec<bool>, u32)> {
-    let mut sources = vec![Vec::new(); states.len()];
-    for (index, state) in states.iter().enumerate() {
-        state
+/// That spares masks from telling apart the letters of a name or of free text, only because some start a keyword or a marker.
+fn promises(states: &[State], classes: &[Class]) -> (Vec<(Vec<CharRange>, Vec<bool>)>, u32) {
+    let edges = |index: usize| {
+        states[index]
             .edges
             .iter()
-            .filter(|edge| classes[edge.0 as usize].sample.is_some())
-            .for_each(|edge| sources[edge.1].push(index));
-    }
-    let distances = distances(states, &sources);
-    let loops = states
-        .iter()
-        .zip(0..)
-        .filter(|entry| distances[entry.1].is_some())
-        .flat_map(|(state, index)| state.edges.iter().filter(move |edge| edge.1 == index));
-    let class = loops.map(|edge| edge.0).max_by_key(|&class| classes[class as usize].all.count_ones())?;
-    let ranges = &classes[class as usize].ranges;
-    let shared = |other: u32| alphabet::shared_count(ranges, &classes[other as usize].ranges);
-    let keeps = |index: usize, survives: &[bool]| {
-        let kept =
-            states[index].edges.iter().filter(|edge| survives[edge.1] && classes[edge.0 as usize].sample.is_some());
-        kept.map(|edge| shared(edge.0)).sum::<u32>() == shared(class)
+            .map(|&(class, target)| (&classes[class as usize], target))
+            .filter(|edge| edge.0.sample.is_some())
     };
-    let (mut survives, mut pending) =
-        (Vec::from_iter(distances.iter().map(Option::is_some)), Vec::from_iter(0..states.len()));
+    let (all, mut sources) = (|| 0..states.len(), vec![Vec::new(); states.len()]);
+    all().for_each(|index| edges(index).for_each(|edge| sources[edge.1].push(index)));
+    let distances = distances(states, &sources);
+    let loops = all()
+        .filter(|&index| distances[index].is_some())
+        .flat_map(|index| edges(index).filter(move |edge| edge.1 == index));
+    let Some((class, _)) = loops.max_by_key(|edge| edge.0.all.count_ones()) else { return Default::default() };
+    // The characters of `within` that lead from a state to one of some others.
+    let leading = |index: usize, others: &[bool], within: &[CharRange]| {
+        alphabet::merged(
+            edges(index)
+                .filter(|edge| others[edge.1])
+                .flat_map(|edge| alphabet::shared(within, &edge.0.ranges))
+                .collect(),
+        )
+    };
+    let (mut survives, mut pending) = (Vec::from_iter(distances.iter().map(Option::is_some)), Vec::from_iter(all()));
+    let goes_on = Vec::from_iter(all().map(|index| edges(index).any(|edge| survives[edge.1])));
     while let Some(index) = pending.pop() {
-        if survives[index] && !keeps(index, &survives) {
+        if survives[index] && leading(index, &survives, &class.ranges) != *class.ranges {
             survives[index] = false;
             pending.extend(&sources[index]);
         }
     }
-    let farthest = distances.iter().zip(&survives).filter(|entry| *entry.1).filter_map(|entry| *entry.0).max()?;
-    Some((class, survives, 4 * farthest))
+    // The states that the loop's class can kill get the part of it that kills none.
+    let harmless = all()
+        .filter(|&index| goes_on[index] && !survives[index])
+        .fold(class.ranges.to_vec(), |left, index| leading(index, &goes_on, &left));
+    (
+        vec![(class.ranges.to_vec(), survives), (harmless, goes_on)],
+        4 * distances.into_iter().flatten().max().unwrap_or(0),
+    )
+}
+
+/// What a piece negates. Within an intersection, that needs no automaton of its own.
+fn negated(piece: &Piece) -> Option<&Piece> {
+    match &*piece.0 {
+        Expression::Logic(Logic::Not, operands) => operands.first(),
+        Expression::At(_, inner) => negated(inner),
+        _ => None,
+    }
 }
 
 impl<'a> Builder<'a> {
-    fn determinize(&mut self, logic: Logic, network: &Network, starts: Vec<Dot>) -> Result<Vec<State>, GrammarError> {
-        let (operands, mut states, mut subsets) = (starts.len(), Vec::new(), IndexSet::<_, RandomState>::default());
-        subsets.insert(reached(network, starts));
+    /// `ends` has each operand's end, and whether a match reaches it or must not.
+    fn determinize(
+        &mut self,
+        logic: Logic,
+        network: &Network,
+        starts: Vec<Dot>,
+        ends: &[(Dot, bool)],
+    ) -> Result<Vec<State>, GrammarError> {
+        let (mut states, mut subsets) = (Vec::new(), IndexSet::<_, RandomState>::default());
+        let seen = &mut HashSet::default();
+        subsets.insert(reached(network, starts, seen));
         while let Some(subset) = subsets.get_index(states.len()) {
-            let ends = subset.iter().filter(|&&dot| matches!(network.nodes[dot as usize], Node::End)).count();
-            let (size, mut state) = (
-                subset.len(),
-                State { accepts: ends == if logic == Logic::Not { 0 } else { operands }, edges: Vec::new() },
-            );
+            let accepts = ends.iter().all(|(end, is_wanted)| subset.binary_search(end).is_ok() == *is_wanted);
+            let (size, mut state) = (subset.len(), State { accepts, edges: Vec::new() });
             let moves = if state.accepts && logic == Logic::Shortest { Vec::new() } else { moves(network, subset) };
             let mut by_target = Vec::<(usize, Vec<CharRange>)>::new();
-            for (targets, ranges) in moves.into_iter().filter(|entry| logic == Logic::Not || !entry.0.is_empty()) {
-                let target = reached(network, targets);
+            for (targets, ranges) in
+                moves.into_iter().filter(|entry| !entry.0.is_empty() || ends.iter().all(|end| !end.1))
+            {
+                let target = reached(network, targets, seen);
                 self.spend(size * ranges.len() + target.len())?;
                 let target = subsets.insert_full(target).0;
                 match by_target.iter_mut().find(|known| known.0 == target) {
@@ -155,20 +179,25 @@ impl<'a> Builder<'a> {
         scope: Option<&'a Rules>,
         next: Dot,
     ) -> Result<Dot, GrammarError> {
-        let mut flat = self.flat();
-        let starts =
-            operands.iter().map(|operand| flat.node(Node::End).and_then(|end| flat.build(operand, scope, end)));
-        let starts = starts.collect::<Result<_, _>>()?;
+        let (mut flat, mut starts, mut ends) = (self.flat(), Vec::new(), Vec::new());
+        for operand in operands {
+            let (operand, is_negated) = negated(operand)
+                .filter(|_| logic == Logic::All)
+                .map_or((operand, logic == Logic::Not), |inner| (inner, true));
+            ends.push((flat.node(Node::End)?, !is_negated));
+            starts.push(flat.build(operand, scope, ends[ends.len() - 1].0)?);
+        }
         self.work = flat.work;
-        let states = self.determinize(logic, &flat.network, starts)?;
-        let survivors = survivors(&states, &self.network.classes);
+        let states = self.determinize(logic, &flat.network, starts, &ends)?;
+        let (promises, slack) = promises(&states, &self.network.classes);
+        let promises = Vec::from_iter(promises.iter().map(|(ranges, keepers)| (self.class(ranges), keepers)));
         let dots = states.iter().map(|_| self.node(Node::End)).collect::<Result<Vec<_>, _>>()?;
         for (index, state) in states.iter().enumerate() {
             let edges =
                 state.edges.iter().map(|&(class, target)| self.node(Node::Take(Step::Character(class), dots[target])));
             let branches = edges.chain(state.accepts.then_some(Ok(next))).collect::<Result<Vec<_>, _>>()?;
-            self.network.nodes[dots[index] as usize] = match survivors.as_ref().filter(|survivors| survivors.1[index]) {
-                Some(&(class, _, slack)) => Node::Run { class, depth: u32::MAX, slack, next: self.fork(&branches)? },
+            self.network.nodes[dots[index] as usize] = match promises.iter().find(|promise| promise.1[index]) {
+                Some(&(class, _)) => Node::Run { class, depth: u32::MAX, slack, next: self.fork(&branches)? },
                 None => self.branches(&branches),
             };
         }

@@ -4,6 +4,7 @@
 use super::shapes::{DIGIT, LOWER, Member, UNFINISHED, UPPER};
 pub(crate) use super::shapes::{Symbol, Symbols, bit};
 use crate::{
+    ByteSet,
     automaton::{Decoded, Partial},
     vocabulary::trie::{Forest, NodeId},
 };
@@ -39,13 +40,12 @@ pub(crate) fn first_within(ranges: &[CharRange], (first, last): CharRange) -> Op
     ranges.get(ranges.partition_point(|own| own.1 < first)).map(|own| own.0.max(first)).filter(|&found| found <= last)
 }
 
-/// How many characters two lists of sorted ranges share.
-pub(crate) fn shared_count(a: &[CharRange], b: &[CharRange]) -> u32 {
-    let overlaps = b.iter().flat_map(|&(first, last)| {
+/// The characters that two lists of sorted ranges share.
+pub(crate) fn shared<'a>(a: &'a [CharRange], b: &'a [CharRange]) -> impl Iterator<Item = CharRange> + 'a {
+    b.iter().flat_map(|&(first, last)| {
         let near = a[a.partition_point(|own| own.1 < first)..].iter().take_while(move |own| own.0 <= last);
-        near.map(move |own| own.1.min(last) - own.0.max(first) + 1)
-    });
-    overlaps.sum()
+        near.map(move |own| (own.0.max(first), own.1.min(last)))
+    })
 }
 
 /// The same characters, as sorted ranges that do not touch.
@@ -63,6 +63,14 @@ pub(crate) fn byte_of(symbol: Symbol) -> u8 {
         b'0'..=b'9' => symbol - b'0' + 26,
         _ => symbol,
     }
+}
+
+/// The characters of a symbol for letters or digits.
+pub(super) fn ascii_members(symbol: Symbol) -> Option<ByteSet> {
+    ASCII_CLASSES
+        .iter()
+        .find(|class| class.0 == symbol)
+        .map(|class| ByteSet([class.1 as u64, (class.1 >> 64) as u64, 0, 0]))
 }
 
 fn symbol_of(c: char) -> Symbol {

@@ -38,10 +38,23 @@ impl Interior {
     #[inline]
     pub(super) fn add_group(&mut self, shapes: &Shapes, group: &Group) {
         match &group.dense {
-            Some(dense) if self.dense.is_empty() => self.dense = dense.to_vec(),
-            Some(dense) => super::or(&mut self.dense, dense),
+            Some(dense) => self.add_dense(dense),
             None => self.listed.extend_from_slice(&shapes.tokens[group.tokens.range()]),
         }
+    }
+
+    #[inline]
+    fn add_dense(&mut self, dense: &[u32]) {
+        if self.dense.is_empty() { self.dense = dense.to_vec() } else { super::or(&mut self.dense, dense) }
+    }
+
+    /// Adds the tokens of another, or those of them that a mask has.
+    pub(super) fn add_among(&mut self, other: &Self, mask: Option<&[u32]>) {
+        match mask {
+            Some(mask) => self.add_dense(&Vec::from_iter(other.dense.iter().zip(mask).map(|(a, b)| a & b))),
+            None => self.add_dense(&other.dense),
+        }
+        self.listed.extend(other.listed.iter().filter(|&&token| mask.is_none_or(|mask| super::allows(mask, token))));
     }
 
     /// Leaves the tokens that stay either as a whole mask or as a short list.

@@ -7,6 +7,7 @@ pub(crate) mod alphabet;
 mod interior;
 mod recipe;
 mod shapes;
+mod slice;
 mod sweep;
 mod tables;
 mod walk;

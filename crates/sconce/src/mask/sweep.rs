@@ -6,17 +6,18 @@
 
 use super::{
     Tables,
-    alphabet::{self, WIDE},
+    alphabet::{self, Symbol, Symbols, WIDE},
     interior::Interior,
-    shapes::{Shape, Shapes, UNFINISHED, bit},
+    shapes::{Shape, UNFINISHED, bit},
+    slice::{GrammarTables, length_of},
 };
 use crate::{
-    ByteSet, Token, Vocabulary,
+    ByteSet, Vocabulary,
     automaton::{Cursor, Machine, Phase},
     constraint::Json,
     grammar::{At, Chart, DEAD, Item, KernelId, Promise},
     matcher::Planner,
-    vocabulary::trie::{Forest, NodeId, Piece},
+    vocabulary::trie::{Forest, NodeId},
 };
 use foldhash::fast::FixedState;
 use quick_cache::{OptionsBuilder, Weighter, sync::Cache};
@@ -25,31 +26,8 @@ use std::sync::Arc;
 /// The most bytes that finish a character.
 const UNFINISHED_BYTES: u32 = 3;
 
-pub(super) struct GrammarTables {
-    shapes: Shapes,
-    /// The tokens that can end a JSON value and go on: after a bracket, after a quote, and after a quote and a bracket.
-    crossing: Forest,
-    roots: [NodeId; 3],
-}
-
-impl GrammarTables {
-    fn new(vocabulary: &Vocabulary) -> Self {
-        let (tables, mut crossing) = (vocabulary.tables(), Forest::default());
-        let roots = [&[&b"]}"[..]][..], &[b"\""], &[b"\"", b"]}"]].map(|signs| {
-            let pieces = (0..vocabulary.width() as Token).map(|token| Piece {
-                bytes: vocabulary.bytes(token),
-                rest: &[],
-                token,
-            });
-            let goes_on = |piece: &Piece| {
-                let mut bytes = piece.bytes.iter();
-                signs.iter().all(|sign| bytes.any(|byte| sign.contains(byte))) && bytes.next().is_some()
-            };
-            crossing.add(&mut Vec::from_iter(pieces.filter(goes_on)))
-        });
-        Self { shapes: Shapes::new(&tables.forest, tables.root, tables.words, alphabet::successors), crossing, roots }
-    }
-}
+/// From this many tokens on, a shape is worth a slice, or trying each of its characters.
+const MANY: usize = 256;
 
 /// Some tokens, and bytes that are enough to finish the document after any of them.
 #[derive(Default)]
@@ -100,6 +78,7 @@ pub(crate) struct Sweep<'a> {
     forest: &'a Forest,
     /// Under a tight budget: how many tokens a completion may take. Each token is then judged by itself.
     budget: Option<(&'a mut Planner, usize)>,
+    has_values: bool,
     found: Allowed,
 }
 
@@ -107,7 +86,16 @@ impl<'a> Sweep<'a> {
     pub fn new(chart: &'a mut Chart, vocabulary: &'a Vocabulary, budget: Option<(&'a mut Planner, usize)>) -> Self {
         let tables = vocabulary.tables();
         let own = tables.for_grammars.get_or_init(|| GrammarTables::new(vocabulary));
-        Self { chart, vocabulary, tables, own, forest: &tables.forest, budget, found: Allowed::default() }
+        Self {
+            has_values: !chart.network.values.is_empty(),
+            chart,
+            vocabulary,
+            tables,
+            own,
+            forest: &tables.forest,
+            budget,
+            found: Allowed::default(),
+        }
     }
 
     fn finish(mut self) -> Allowed {
@@ -117,12 +105,64 @@ impl<'a> Sweep<'a> {
 
     /// The ordinary tokens that may follow a kernel.
     pub fn kernel(mut self, at: At) -> Allowed {
-        if at.partial.is_none() && self.budget.is_none() {
-            self.shape(&self.own.shapes.nodes[0], at.kernel, [at.kernel; 2], Promise::default(), 0);
-        } else {
+        if !at.partial.is_none() || self.budget.is_some() {
             self.below(self.tables.root, at, ByteSet::ALL);
+            return self.finish();
         }
+        self.exact(&self.own.shapes.nodes[0], at.kernel, at.kernel, Promise::default(), 0);
         self.finish()
+    }
+
+    /// Judges what lies below a shape, all of whose members lead to one kernel.
+    fn exact(&mut self, shape: &'a Shape, start: KernelId, kernel: KernelId, promised: Promise, depth: usize) {
+        let (own, (symbols, kernels)) = (self.own, self.find_repeat(kernel).unwrap_or_default());
+        self.shape(shape, start, [kernel; 2], promised, depth, !symbols);
+        let Some(&last) = kernels.last() else { return };
+        let (slice, found) = (own.slice(self.vocabulary, shape, depth, symbols), std::mem::take(&mut self.found));
+        let mut sweep = Sweep { forest: &slice.leaving, chart: self.chart, budget: None, found, ..*self };
+        let living = &kernels[..kernels.len() - usize::from(last == DEAD)];
+        living.iter().for_each(|&kernel| sweep.reach(sweep.chart.cost(kernel).saturating_add(UNFINISHED_BYTES)));
+        let short = own.at_most.get(depth + living.len()).filter(|_| last == DEAD);
+        sweep.found.tokens.add_among(&slice.staying, short.map(Vec::as_slice));
+        let all = [(depth + 1, slice.all)];
+        for &(before, root) in if kernels.len() == 1 { &all } else { &slice.by_depth[..] } {
+            let kernel = kernels[(before - depth).min(kernels.len()) - 1];
+            sweep.below(root, At { kernel, ..At::default() }, ByteSet::ALL);
+        }
+        self.found = sweep.found;
+    }
+
+    /// A broad set of symbols such that a text of them leads to a kernel that depends only on its length. Gives those
+    /// kernels, from one character on. The last one stands for all longer texts.
+    fn find_repeat(&mut self, mut kernel: KernelId) -> Option<(Symbols, Vec<KernelId>)> {
+        let is_broad = |promise: &&Promise| promise.depth > 1 && promise.symbols & bit(UNFINISHED) != 0;
+        let (symbols, mut kernels) = (self.chart.closure(kernel).promises.iter().find(is_broad)?.symbols, Vec::new());
+        while kernels.len() < self.own.at_most.len() {
+            kernel =
+                self.chart.treats_alike(kernel, symbols).then(|| self.chart.after_symbol(kernel, WIDE[0], true))?;
+            if kernels.last() == Some(&kernel) {
+                break;
+            }
+            kernels.push(kernel);
+        }
+        Some((symbols, kernels))
+    }
+
+    /// What is promised after each one of a symbol's characters, if they lead to different kernels.
+    fn promise_after_each(&mut self, kernel: KernelId, symbol: Symbol) -> Option<Promise> {
+        alphabet::ascii_members(symbol)?.try_fold(
+            Promise { symbols: Symbols::MAX, depth: u32::MAX, cost: 0 },
+            |all, byte| {
+                let next = self.chart.after(At { kernel, ..At::default() }, byte).kernel;
+                let own =
+                    self.chart.closure(next).promises.iter().max_by_key(|promise| promise.symbols.count_ones())?;
+                Some(Promise {
+                    symbols: all.symbols & own.symbols,
+                    depth: all.depth.min(own.depth),
+                    cost: all.cost.max(own.cost),
+                })
+            },
+        )
     }
 
     /// Among others, the tokens that finish a JSON value and go on with what follows it.
@@ -151,7 +191,8 @@ impl<'a> Sweep<'a> {
         self.found.tokens.listed.extend_from_slice(&self.forest.tokens[self.forest.node(node).own().range()]);
     }
 
-    /// `depth` is the number of characters of the shape, and `promised` what was promised on the way to it.
+    /// Judges the children whose symbols are `among` these. `depth` is the number of characters of the shape, and
+    /// `promised` what was promised on the way to it.
     fn shape(
         &mut self,
         shape: &'a Shape,
@@ -159,21 +200,19 @@ impl<'a> Sweep<'a> {
         [sure, possible]: [KernelId; 2],
         promised: Promise,
         depth: usize,
+        among: Symbols,
     ) {
         let (shapes, maybe) = (&self.own.shapes, self.chart.closure(possible));
-        let (any, values, mut is_wide_done) = (maybe.any, maybe.value_symbols, false);
-        for child in &shapes.nodes[shape.children.range()] {
-            let symbol = bit(child.symbol);
-            if symbol & (any | values) == 0 {
-                continue;
-            }
-            let surely = self.chart.closure(sure);
+        let (alive, values, mut is_wide_done) = ((maybe.any | maybe.value_symbols) & among, maybe.value_symbols, false);
+        for child in shapes.nodes[shape.children.range()].iter().filter(|child| bit(child.symbol) & alive != 0) {
+            let (symbol, surely) = (bit(child.symbol), self.chart.closure(sure));
             let (all, promises) = (surely.all, surely.promises.iter().chain([&promised]));
-            let covers = |promise: &Promise| child.below & !promise.symbols == 0 && child.depth < promise.depth;
-            let kept = promises
-                .filter(|promise| symbol & promise.symbols != 0 && promise.depth > 0)
-                .copied()
-                .max_by_key(covers);
+            let covers = |promise: &Promise| child.below & !promise.symbols == 0 && child.depth <= promise.depth;
+            let kept = promises.filter(|promise| symbol & promise.symbols != 0 && promise.depth > 0);
+            let mut kept = kept.map(|promise| Promise { depth: promise.depth - 1, ..*promise }).max_by_key(covers);
+            if kept.is_none() && symbol & all == 0 && child.all.tokens.len() >= MANY {
+                kept = self.promise_after_each(sure, child.symbol);
+            }
             if let Some(promise) = kept.filter(covers) {
                 self.reach(promise.cost.saturating_add(UNFINISHED_BYTES));
                 self.found.tokens.add_group(shapes, &child.all);
@@ -186,13 +225,11 @@ impl<'a> Sweep<'a> {
                 self.found.tokens.add_group(shapes, &child.own);
                 if !child.children.is_empty() {
                     let possible = self.chart.after_symbol(possible, child.symbol, false);
-                    self.shape(
-                        child,
-                        start,
-                        [next, possible],
-                        Promise { depth: kept.depth.saturating_sub(1), ..kept },
-                        depth + 1,
-                    );
+                    if next == possible && depth < 2 && child.symbol < 128 && child.all.tokens.len() >= MANY {
+                        self.exact(child, start, next, kept, depth + 1);
+                    } else {
+                        self.shape(child, start, [next, possible], kept, depth + 1, Symbols::MAX);
+                    }
                 }
                 if symbol & values == 0 {
                     continue;
@@ -211,8 +248,12 @@ impl<'a> Sweep<'a> {
                 let path = self.path(member.node, depth + 1, child.symbol == UNFINISHED);
                 let Some((&last, before)) = path.split_last() else { continue };
                 let at = self.replay(start, before);
-                if at.kernel != DEAD {
-                    self.edge(at, last, member.node);
+                // Below the start of a character lie the whole ones, which have shapes of their own.
+                if at.kernel != DEAD
+                    && let Some(next) = self.take(at, last, member.node)
+                    && child.symbol != UNFINISHED
+                {
+                    self.below(member.node, next, ByteSet::ALL);
                 }
             }
         }
@@ -233,8 +274,7 @@ impl<'a> Sweep<'a> {
     fn path(&self, node: NodeId, depth: usize, is_unfinished: bool) -> &'a [u8] {
         let Some(&token) = self.forest.tokens[self.forest.node(node).tokens.range()].first() else { return &[] };
         let bytes = self.vocabulary.bytes(token);
-        let end = (0..depth).fold(0, |at, _| at + (bytes[at].leading_ones() as usize).max(1));
-        if is_unfinished { bytes } else { &bytes[..end] }
+        if is_unfinished { bytes } else { &bytes[..length_of(bytes, depth)] }
     }
 
     #[inline]
@@ -245,22 +285,28 @@ impl<'a> Sweep<'a> {
 
     /// Follows the children of a node whose bytes are `among` these.
     fn below(&mut self, node: NodeId, at: At, among: ByteSet) {
+        if self.forest.is_leaf(node) {
+            return;
+        }
         let first =
             if at.partial.is_none() { self.chart.closure(at.kernel).first_bytes } else { ByteSet([0, 0, u64::MAX, 0]) };
         let (forest, bytes) = (self.forest, ByteSet(std::array::from_fn(|word| first.0[word] & among.0[word])));
-        forest.children_among(node, bytes, |byte, child| self.edge(at, byte, child));
+        forest.children_among(node, bytes, |byte, child| {
+            if let Some(next) = self.take(at, byte, child).filter(|_| !forest.is_leaf(child)) {
+                self.below(child, next, ByteSet::ALL);
+            }
+        });
     }
 
-    /// Takes the byte that leads to a node, and goes on below it.
+    /// Takes the byte that leads to a node, and judges the tokens that end there.
     #[inline]
-    fn edge(&mut self, at: At, byte: u8, node: NodeId) {
-        let values = self.chart.closure(at.kernel).values;
-        if !values.is_empty() && at.partial.is_none() {
-            values.range().for_each(|index| self.enter_value(index, byte, node));
+    fn take(&mut self, at: At, byte: u8, node: NodeId) -> Option<At> {
+        if self.has_values && at.partial.is_none() {
+            self.chart.closure(at.kernel).values.range().for_each(|index| self.enter_value(index, byte, node));
         }
         let next = self.chart.after(at, byte);
         if next.kernel == DEAD {
-            return;
+            return None;
         }
         if !self.forest.node(node).own().is_empty() {
             self.reach(self.chart.cost_at(next));
@@ -268,9 +314,7 @@ impl<'a> Sweep<'a> {
                 self.allow_own(node);
             }
         }
-        if !self.forest.is_leaf(node) {
-            self.below(node, next, ByteSet::ALL);
-        }
+        Some(next)
     }
 
     fn enter_value(&mut self, edge: usize, byte: u8, node: NodeId) {

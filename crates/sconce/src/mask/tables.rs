@@ -6,7 +6,7 @@
 use super::{
     interior::{Interior, Interiors, Position},
     shapes::{self, Shapes},
-    sweep::GrammarTables,
+    slice::GrammarTables,
 };
 use crate::{
     ByteSet, Span, Token,
@@ -78,7 +78,6 @@ pub(crate) struct Tables {
     /// Tokens that start with whitespace, longest run first, and for each length how many runs are longer.
     pub(super) spaced: (u32, [u32; MAX_GAP as usize + 1]),
     pub(super) shapes: Shapes,
-    /// Made for the first mask of a grammar.
     pub(super) for_grammars: OnceLock<GrammarTables>,
     /// The first part's tokens for a string that takes anything.
     pub(super) free: Interior,

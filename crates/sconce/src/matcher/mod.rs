@@ -60,6 +60,7 @@ impl Matcher {
     ///
     /// The end tokens are among them if the document [may end](Self::may_end). A mask should have
     /// [`Vocabulary::mask_words`] words; further words are zeroed, and a shorter mask gets the words that fit.
+    #[inline]
     pub fn fill_mask(&mut self, mask: &mut [u32]) {
         with_run!(&mut self.0, run => run.fill(mask, true));
     }
@@ -81,6 +82,7 @@ impl Matcher {
     }
 
     /// Takes the next token. After an end token, only end tokens are taken.
+    #[inline]
     pub fn accept(&mut self, token: Token) -> Result<(), Refusal> {
         with_run!(&mut self.0, run => run.accept(token))
     }

@@ -1,6 +1,6 @@
 //! Lark's notation, with llguidance's additions. What is `%ignore`d may follow each terminal of a rule, and may start the text.
 
-use super::{Result, Scanner, Table, class, regex};
+use super::{Result, Scanner, Table, class, regex, rivals::Terminals};
 use crate::grammar::{
     GrammarError, Piece,
     error::Position,
@@ -71,6 +71,7 @@ struct Reader<'a> {
     scanner: Scanner<'a>,
     table: Table<'a>,
     ignored: Vec<Piece>,
+    terminals: Terminals,
     /// Whether a terminal is being read, inside which nothing is ignored and no rule may be named.
     is_in_terminal: bool,
 }
@@ -175,13 +176,22 @@ impl<'a> Reader<'a> {
         read(self).inspect(|_| self.is_in_terminal = before)
     }
 
-    /// Lets what is ignored follow a terminal of a rule.
-    fn spaced(&mut self, terminal: Piece) -> Piece {
+    /// Lets what is ignored follow a terminal of a rule. A lazy one comes with the texts that end it.
+    fn spaced(&mut self, mut terminal: Piece, ending: Option<Piece>) -> Piece {
         if self.is_in_terminal {
-            terminal
-        } else {
-            Piece::sequence([terminal, self.table.refer(IGNORED, self.scanner.position)])
+            return terminal;
         }
+        let is_fixed = |piece: &Piece| {
+            matches!(&*piece.0, Expression::Literal(_) | Expression::Tokens(_) | Expression::Schema(..))
+        };
+        if ending.is_some()
+            || !(is_fixed(&terminal) || matches!(&*terminal.0, Expression::At(_, inner) if is_fixed(inner)))
+        {
+            let number = self.table.add(self.scanner.position, terminal);
+            self.terminals.insert(number, ending);
+            terminal = Expression::Rule(number).into();
+        }
+        Piece::sequence([terminal, self.table.refer(IGNORED, self.scanner.position)])
     }
 
     fn atom(&mut self) -> Result<Piece> {
@@ -214,7 +224,7 @@ impl<'a> Reader<'a> {
             },
             _ => return Err(self.scanner.expected("a string, a regex, a name or a group")),
         };
-        Ok(self.spaced(terminal))
+        Ok(self.spaced(terminal, None))
     }
 
     fn repeated(&mut self) -> Result<Piece> {
@@ -316,15 +326,19 @@ impl<'a> Reader<'a> {
         let is_empty =
             value.as_ref().is_some_and(|value| matches!(&*value.0, Expression::Literal(text) if text.is_empty()));
         let ended = Piece::sequence([body.clone()].into_iter().chain(value));
-        let terminal = match option {
-            _ if is_empty => body,
-            // The stop is not part of the rule: the rule ends before its first occurrence.
-            "stop" => {
-                Piece::logic(Logic::All, [body, Piece::logic(Logic::Not, [Piece::sequence([ended, Piece::text()])])])
-            }
-            _ => Piece::logic(Logic::Shortest, [ended]),
-        };
-        let body = if is_terminal(name) { terminal } else { self.spaced(terminal) };
+        let (ending, terminal) = (
+            Some(ended.clone()).filter(|_| !is_empty),
+            match option {
+                _ if is_empty => body,
+                // The stop is not part of the rule: the rule ends before its first occurrence.
+                "stop" => Piece::logic(
+                    Logic::All,
+                    [body, Piece::logic(Logic::Not, [Piece::sequence([ended, Piece::text()])])],
+                ),
+                _ => Piece::logic(Logic::Shortest, [ended]),
+            },
+        );
+        let body = if is_terminal(name) { terminal } else { self.spaced(terminal.at(position), ending) };
         self.table.define(name, position, body)
     }
 
@@ -378,8 +392,16 @@ impl<'a> Reader<'a> {
 
 pub(in crate::grammar) fn lark(text: &str) -> Result<Piece> {
     let scanner = Scanner::new(text.trim_start_matches('\u{feff}'))?;
-    let (start, mut reader) =
-        (scanner.position, Reader { scanner, table: Table::default(), ignored: Vec::new(), is_in_terminal: false });
+    let (start, mut reader) = (
+        scanner.position,
+        Reader {
+            scanner,
+            table: Table::default(),
+            ignored: Vec::new(),
+            terminals: Terminals::default(),
+            is_in_terminal: false,
+        },
+    );
     loop {
         reader.scanner.skip(&["//", "#"], true);
         match reader.scanner.peek() {
@@ -391,12 +413,14 @@ pub(in crate::grammar) fn lark(text: &str) -> Result<Piece> {
             return Err(reader.scanner.expected("the end of the line"));
         }
     }
-    let Reader { mut table, ignored, .. } = reader;
+    let Reader { mut table, ignored, terminals, .. } = reader;
     table.define(
         IGNORED,
         start,
         if ignored.is_empty() { Piece::literal("") } else { Piece::choice(ignored).repeat(..) },
     )?;
+    let number = table.number(IGNORED, start);
+    table.let_lazy_terminals_win(&terminals, number, |name| !name.is_empty() && name != IGNORED && !is_terminal(name));
     let lead = table.refer(IGNORED, start);
     table.finish(Some(lead), "start")
 }

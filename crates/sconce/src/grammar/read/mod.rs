@@ -3,6 +3,7 @@
 mod gbnf;
 mod lark;
 mod regex;
+mod rivals;
 
 pub(super) use gbnf::gbnf;
 pub(super) use lark::lark;
@@ -235,6 +236,12 @@ impl<'a> Table<'a> {
 
     fn refer(&mut self, name: &'a str, position: Position) -> Piece {
         Expression::Rule(self.number(name, position)).into()
+    }
+
+    /// A rule that has no name, and is used in one place.
+    fn add(&mut self, position: Position, body: Piece) -> usize {
+        self.rules.push(("", position, Some(body)));
+        self.rules.len() - 1
     }
 
     fn define(&mut self, name: &'a str, position: Position, body: Piece) -> Result<()> {
