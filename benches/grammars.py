@@ -67,6 +67,8 @@ def tool_sets(path: str) -> Iterator[Case]:
 
 
 if __name__ == "__main__":
-    regexes = ({"name": f"regexes/{name}", "regex": r, "tests": tests(texts, [])} for name, (r, texts) in REGEXES.items())
+    regexes = (
+        {"name": f"regexes/{name}", "regex": r, "tests": tests(texts, [])} for name, (r, texts) in REGEXES.items()
+    )
     for each in [*grammars(), *regexes, *tool_sets(sys.argv[1])]:
         print(json.dumps(each))

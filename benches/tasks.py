@@ -35,7 +35,10 @@ def contact() -> Task:
     who, age, city = name(), random.randint(19, 88), random.choice(CITIES)
     email = f"{who.split()[0].lower()}@example.org"
     text = random.choice(
-        [f"{who}, {age}, lives in {city} and can be reached at {email}.", f"Write to {email}: {who} of {city} is {age}."]
+        [
+            f"{who}, {age}, lives in {city} and can be reached at {email}.",
+            f"Write to {email}: {who} of {city} is {age}.",
+        ]
     )
     schema = record(name=STRING, age=INTEGER, city=STRING, email={"type": "string", "format": "email"})
     return f"Extract the contact.\n\n{text}", schema, {"name": who, "age": age, "city": city, "email": email}

@@ -12,7 +12,9 @@ from pathlib import Path
 bench, tokenizer = sys.argv[1:]
 case = {"name": "sql", "lark": (Path(__file__).parent.parent / "grammars/sql.lark").read_text(encoding="utf-8")}
 command = [bench, "walk", "-", "--tokenizer", tokenizer, "--walks", "200", "--max-tokens", "120"]
-outcome = json.loads(subprocess.run(command, input=json.dumps(case).encode(), stdout=subprocess.PIPE, check=True).stdout)
+outcome = json.loads(
+    subprocess.run(command, input=json.dumps(case).encode(), stdout=subprocess.PIPE, check=True).stdout
+)
 assert len(outcome["texts"]) == 200 and outcome["dead_ends"] == 0, outcome["refused"]
 for text in outcome["texts"]:
     try:

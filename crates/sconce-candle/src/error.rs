@@ -40,7 +40,7 @@ pub enum Error {
     Template(String),
     /// The prompt leaves no room for a document.
     #[error(
-        "the prompt takes {prompt} tokens with the schema, which leaves no room for a document in the model's context of {context}"
+        "the prompt takes {prompt} tokens with the instructions, which leaves no room for a document in the model's context of {context}"
     )]
     PromptTooLong {
         /// The tokens of the whole prompt.

@@ -39,14 +39,15 @@ fn describe(expected: &[u8]) -> String {
         .flat_map(name)
         .collect();
     names.extend(expected.iter().any(|byte| !byte.is_ascii()).then(|| "a character beyond ASCII".to_owned()));
-    if names.is_empty() {
+    // Where any whitespace may stand, it is not worth naming.
+    if names.is_empty() || !b" \t\n".iter().all(|blank| expected.contains(blank)) {
         let blanks = [(b' ', "a space"), (b'\t', "a tab"), (b'\n', "a line break")];
         names.extend(blanks.iter().filter(|blank| expected.contains(&blank.0)).map(|blank| blank.1.to_owned()));
     }
     match &names[..] {
-        [] => "the end of the text".to_owned(),
+        [] => "no more text".to_owned(),
         [only] => only.clone(),
-        _ if names.len() > 24 => "more of the string".to_owned(),
+        _ if names.len() > 24 => "other text".to_owned(),
         [others @ .., last] => format!("{} or {last}", others.join(", ")),
     }
 }

@@ -13,13 +13,10 @@ use std::{fs::File, path::Path};
 /// The longest grammar or list of tools that is read.
 const FILE_BYTES: usize = 32 << 20;
 
-/// A longer regex, list of choices or grammar is not shown to the model, whose context it would fill.
-const SHOWN_BYTES: usize = 4096;
-
 #[derive(clap::Args)]
 #[group(id = "constraint", multiple = false)]
 struct Choice {
-    /// A JSON Schema: a file, or the schema itself
+    /// A JSON Schema: a file, the schema itself, or with --schemas its NAME@VERSION
     #[arg(long, value_name = "FILE|INLINE")]
     schema: Option<String>,
     /// Any JSON object
@@ -49,12 +46,15 @@ pub struct Arguments {
     /// How calls are written: hermes, llama3, mistral, mistral-args, smollm2 or envelope [default: the model's own]
     #[arg(long, value_name = "NAME", requires = "tools", value_parser = format)]
     tool_format: Option<&'static Format>,
+    /// A folder of versioned schemas
+    #[arg(long, value_name = "DIR")]
+    schemas: Option<std::path::PathBuf>,
     /// Change a limit of compiling a schema: schema_bytes, nesting, number_digits, automaton_states or work
     #[arg(long, value_name = "NAME=N", value_parser = limit)]
     limit: Vec<(String, usize)>,
 }
 
-fn format(name: &str) -> Result<&'static Format, String> {
+pub fn format(name: &str) -> Result<&'static Format, String> {
     Format::named(name)
         .ok_or_else(|| format!("the formats are {}", Vec::from_iter(Format::all().iter().map(Format::name)).join(", ")))
 }
@@ -103,8 +103,7 @@ pub struct Loaded<'a> {
 
 enum Kind {
     Json(Schema),
-    /// With what the model is told.
-    Text(Piece, Checker, Source, String),
+    Text(Piece, Checker, Source),
     /// With the schema of the final answer.
     Tools(Vec<Tool>, Checker, Option<Schema>),
 }
@@ -131,10 +130,8 @@ impl Arguments {
 
     fn text(&self, options: &Options) -> Result<Kind, Failure> {
         let source = |name: &str, text: &str| Source { name: name.to_owned(), text: text.to_owned() };
-        let (lead, source, piece) = match &self.choice {
-            Choice { regex: Some(regex), .. } => {
-                ("text that matches this regular expression", source("--regex", regex), Piece::regex(regex))
-            }
+        let (source, piece) = match &self.choice {
+            Choice { regex: Some(regex), .. } => (source("--regex", regex), Piece::regex(regex)),
             Choice { grammar: Some(name), .. } => {
                 let read = match Path::new(name).extension().map(|extension| extension.to_ascii_lowercase()) {
                     Some(extension) if extension == "gbnf" => Piece::gbnf,
@@ -146,13 +143,11 @@ impl Arguments {
                     }
                 };
                 let text = read_text(File::open(name), name, FILE_BYTES)?.replace("\r\n", "\n");
-                ("text that follows this grammar", source(name, &text), read(&text))
+                (source(name, &text), read(&text))
             }
-            Choice { choice, .. } if !choice.is_empty() => (
-                "exactly one of these",
-                source("--choice", &choice.join("\n")),
-                Ok(Piece::choice(choice.iter().map(Piece::literal))),
-            ),
+            Choice { choice, .. } if !choice.is_empty() => {
+                (source("--choice", &choice.join("\n")), Ok(Piece::choice(choice.iter().map(Piece::literal))))
+            }
             _ => {
                 return Err(Failure::usage(
                     "a constraint is required: give --schema, --json, --regex, --choice, --grammar or --tools",
@@ -161,12 +156,7 @@ impl Arguments {
         };
         let piece = piece.map_err(|error| source.blame(error))?;
         let checker = Checker::new_with(&piece, options.clone()).map_err(|error| source.blame(error))?;
-        let told = if source.text.len() <= SHOWN_BYTES {
-            format!("Reply with {lead}:\n{}", source.text.trim())
-        } else {
-            String::new()
-        };
-        Ok(Kind::Text(piece, checker, source, told))
+        Ok(Kind::Text(piece, checker, source))
     }
 
     pub fn load(&self, language: Language) -> Result<Loaded<'_>, Failure> {
@@ -174,7 +164,7 @@ impl Arguments {
             self.options(language),
             self.choice.schema.as_deref().or(self.choice.json.then_some(r#"{"type": "object"}"#)),
         );
-        let schema = given.map(|given| Schema::load(given, options.clone())).transpose()?;
+        let schema = given.map(|given| Schema::load(given, self.schemas.as_deref(), options.clone())).transpose()?;
         let kind = match &self.tools {
             Some(name) => {
                 let tools = Tool::list(&read_text(File::open(name), name, FILE_BYTES)?)
@@ -252,8 +242,12 @@ impl Loaded<'_> {
             }
         }
         let (constraint, form) = match &self.kind {
-            Kind::Text(piece, _, source, instructions) => {
-                told.instruct(instructions);
+            Kind::Text(piece, _, source) => {
+                match &self.arguments.choice {
+                    Choice { regex: Some(pattern), .. } => told.ask_for_regex(pattern),
+                    Choice { grammar: Some(_), .. } => told.ask_for_grammar(&source.text),
+                    Choice { choice, .. } => told.ask_for_choice(choice),
+                }
                 (
                     Constraint::new_with(vocabulary, piece, self.options).map_err(|error| source.blame(error))?,
                     Form::Text,
@@ -265,11 +259,8 @@ impl Loaded<'_> {
                     schema.as_ref(),
                     Format::of_model(model.chat_template(), model.hidden_size()),
                 )?;
-                told.instruct(&protocol.instructions().unwrap_or_default());
-                told.tools = protocol.template_tools();
-                schema.iter().for_each(|schema| {
-                    told.show_schema("An answer to the user is JSON that follows this schema", &schema.text)
-                });
+                self.arguments.tool_format.map(|format| format.suits(model.chat_template())).transpose()?;
+                protocol.tell(&mut told);
                 (protocol.constraint(vocabulary, &self.options)?, Form::Tools(protocol))
             }
             Kind::Json(schema) => {

@@ -81,7 +81,10 @@ impl From<io::Error> for Failure {
 
 impl From<sconce_tools::Error> for Failure {
     fn from(error: sconce_tools::Error) -> Self {
-        Self::usage(error)
+        match error {
+            sconce_tools::Error::Model(_) | sconce_tools::Error::Trace(_) => Self::running(error),
+            _ => Self::usage(error),
+        }
     }
 }
 

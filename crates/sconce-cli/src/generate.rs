@@ -118,7 +118,7 @@ impl Task {
     }
 }
 
-fn piped() -> Result<String, Failure> {
+pub fn piped() -> Result<String, Failure> {
     if io::stdin().is_terminal() {
         return Ok(String::new());
     }

@@ -3,11 +3,15 @@
 mod batch;
 mod check;
 mod constraint;
+mod eval;
 mod failure;
 mod generate;
 mod model;
+mod run;
 mod schema;
+mod serve;
 mod stats;
+mod toolbox;
 
 use clap::Parser;
 use std::process::ExitCode;
@@ -29,12 +33,26 @@ enum Command {
     /// Check that a constraint compiles, or that a text satisfies it. Needs no model
     #[command(after_help = "Example:\n  sconce check --schema invoice.schema.json --text invoice.json")]
     Check(Box<check::Arguments>),
+    /// Serve the OpenAI and Anthropic APIs
+    #[command(after_help = "Example:\n  sconce serve --model smollm2-1.7b --port 8000")]
+    Serve(Box<serve::Arguments>),
+    /// Let the model call tools until it can answer
+    #[command(
+        after_help = "Example:\n  sconce run --model smollm2-1.7b --commands tools.toml \"How many lamps are in stock?\""
+    )]
+    Run(Box<run::Arguments>),
+    /// Score a model's use of tools on a file of tasks
+    #[command(after_help = "Example:\n  sconce eval tasks.jsonl --model smollm2-1.7b")]
+    Eval(Box<eval::Arguments>),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Generate(arguments) => generate::run(&arguments),
         Command::Check(arguments) => check::run(&arguments),
+        Command::Serve(arguments) => serve::run(&arguments),
+        Command::Run(arguments) => run::run(&arguments),
+        Command::Eval(arguments) => eval::run(&arguments),
     };
     outcome.unwrap_or_else(failure::Failure::report)
 }

@@ -26,6 +26,14 @@ pub struct Arguments {
 }
 
 impl Arguments {
+    /// Without the folders of this machine.
+    pub fn name(&self) -> String {
+        let path = std::path::Path::new(&self.model);
+        path.file_name()
+            .filter(|_| path.exists())
+            .map_or(self.model.clone(), |name| name.to_string_lossy().into_owned())
+    }
+
     pub fn open(&self) -> Result<Model, Error> {
         self.device.check()?;
         Model::open(&self.model)

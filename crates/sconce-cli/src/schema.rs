@@ -30,11 +30,15 @@ pub struct Schema {
     pub text: String,
     pub options: Options,
     pub checker: Checker,
+    pub is_stored: bool,
 }
 
 impl Schema {
-    /// Takes a file's name, or the schema itself.
-    pub fn load(given: &str, mut options: Options) -> Result<Self, Failure> {
+    /// Takes a file's name, the schema itself, or its `name@version` in a store.
+    pub fn load(given: &str, store: Option<&Path>, mut options: Options) -> Result<Self, Failure> {
+        let is_named = given.contains('@') && !given.contains(['{', '/']) && !Path::new(given).is_file();
+        let store = store.filter(|_| is_named).map(sconce_server::Store::open).transpose().map_err(Failure::usage)?;
+        let given = store.as_ref().map_or(Ok(given), |store| store.get(given)).map_err(Failure::usage)?;
         let is_inline = (given.trim_start().starts_with(['{', '[']) || ["true", "false"].contains(&given))
             && !Path::new(given).is_file();
         let (name, file) = if is_inline { ("--schema", None) } else { (given, std::path::absolute(given).ok()) };
@@ -43,7 +47,7 @@ impl Schema {
         options.base_uri = file.as_ref().and_then(|path| Url::from_file_path(path).ok()).map(String::from);
         loop {
             let error = match Checker::json_schema(&text, options.clone()) {
-                Ok(checker) => return Ok(Schema { text, options, checker }),
+                Ok(checker) => return Ok(Schema { text, options, checker, is_stored: store.is_some() }),
                 Err(Error::Schema(error)) => error,
                 Err(error) => return Err(Failure::usage(error)),
             };

@@ -18,6 +18,9 @@ pub struct Format {
     markers: Vec<String>,
     /// What ends the free text. Without one, a reply is either text or calls from its start.
     pub(crate) open: String,
+    /// Without an `open`: what free text may not start with, because the model would mean it as a call.
+    #[serde(default)]
+    pub(crate) never_text: Vec<String>,
     pub(crate) start: Vec<String>,
     pub(crate) head: String,
     pub(crate) middle: String,
@@ -57,6 +60,17 @@ impl Format {
                 && format.template_has.iter().all(|text| template.contains(text))
         };
         Self::all().iter().find(fits).unwrap_or(&Self::all()[Self::all().len() - 1])
+    }
+
+    /// Fails if a model with this chat template would never be shown the tools.
+    pub fn suits(&'static self, template: &str) -> Result<&'static Self, crate::Error> {
+        let fault = || {
+            crate::Error::List(format!(
+                "the format `{}` needs a chat template that shows tools, and this model's does not",
+                self.name
+            ))
+        };
+        (self.instructions.is_some() || template.contains("tools")).then_some(self).ok_or_else(fault)
     }
 
     /// Its name.

@@ -18,8 +18,11 @@
 //! ```
 
 mod format;
+mod history;
 mod parser;
 mod protocol;
+#[cfg(feature = "run")]
+pub mod run;
 mod tool;
 
 pub use format::Format;
@@ -27,7 +30,7 @@ pub use parser::{Call, Delta, Parser, Reply};
 pub use protocol::{Protocol, ToolChoice};
 pub use tool::Tool;
 
-/// Why some tools cannot be offered to a model.
+/// Why some tools cannot be offered to a model, or a run failed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -35,13 +38,20 @@ pub enum Error {
     #[error("{0}")]
     List(String),
     /// A tool's schema is refused.
-    #[error("the parameters of the tool `{name}` are refused: {cause}")]
+    #[error("a schema of the tool `{name}` is refused: {cause}")]
     Parameters {
         /// The tool.
         name: String,
         /// Why.
         cause: Box<sconce::Error>,
     },
+    /// The model failed.
+    #[cfg(feature = "run")]
+    #[error(transparent)]
+    Model(#[from] Box<sconce_candle::Error>),
+    /// The trace cannot be written.
+    #[error("cannot write the trace: {0}")]
+    Trace(std::io::Error),
     /// The language of the reply cannot be compiled for another reason.
     #[error(transparent)]
     Engine(#[from] sconce::Error),

@@ -32,6 +32,17 @@ impl FromStr for ToolChoice {
     }
 }
 
+impl std::fmt::Display for ToolChoice {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Auto => "auto",
+            Self::Required => "required",
+            Self::None => "none",
+            Self::Named(name) => name,
+        })
+    }
+}
+
 /// The tools of one reply, and the form that the reply takes. Clones are cheap.
 #[derive(Clone, Debug)]
 pub struct Protocol {
@@ -39,7 +50,8 @@ pub struct Protocol {
     pub(crate) tools: Arc<[Tool]>,
     pub(crate) choice: ToolChoice,
     is_parallel: bool,
-    pub(crate) answer: Option<Piece>,
+    /// The schema's text, and its piece.
+    pub(crate) answer: Option<(String, Piece)>,
 }
 
 impl Protocol {
@@ -70,7 +82,7 @@ impl Protocol {
 
     /// An answer is then a JSON value of this schema, and calls have no text before them.
     pub fn with_answer(self, schema: &str, options: impl Into<Options>) -> Self {
-        Self { answer: Some(Piece::schema_with(schema, options)), ..self }
+        Self { answer: Some((schema.to_owned(), Piece::schema_with(schema, options))), ..self }
     }
 
     pub(crate) fn callable(&self) -> impl Iterator<Item = &Tool> {
@@ -100,15 +112,13 @@ impl Protocol {
     /// The language of a reply.
     pub fn piece(&self) -> Piece {
         let (format, open) = (self.format, self.format.piece(&self.format.open));
-        let answer = match (&format.answer, self.answer.clone()) {
+        let answer = match (&format.answer, self.answer.as_ref().map(|answer| answer.1.clone())) {
             (Some([before, after]), answer) => {
                 let value = answer.unwrap_or_else(|| Piece::schema(r#"{"type": "string"}"#));
                 Piece::sequence([Piece::literal(before), value, Piece::literal(after)])
             }
             (None, Some(answer)) => answer,
-            (None, None) if format.open.is_empty() => {
-                Piece::text_not_starting(format.start.iter().map(|start| format!("{start}{}", format.head)))
-            }
+            (None, None) if format.open.is_empty() => Piece::text_not_starting(&format.never_text),
             (None, None) => Piece::text_without(&format.open),
         };
         let is_free = format.answer.is_none() && self.answer.is_none() && !format.open.is_empty();

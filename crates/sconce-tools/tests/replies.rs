@@ -150,7 +150,7 @@ fn a_bad_list_is_refused_with_the_tool_s_name() {
         (
             r#"[{"name": "a"}, {"name": "b", "parameters": {"properties": {"x": {"type": "txt"}}}}]"#,
             "auto",
-            "`b` are refused",
+            "`b` is refused",
         ),
         (r#"[{"name": "a"}, {"name": "a"}]"#, "auto", "two tools"),
         (r#"[{"name": "a"}, {"name": "a\"b"}]"#, "auto", "tool 2"),

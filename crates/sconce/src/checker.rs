@@ -25,7 +25,8 @@ pub struct Checker(Kind);
 
 enum Kind {
     Json(Box<Grammar>),
-    Rules(Arc<Rules>),
+    /// With the notes on all its schemas.
+    Rules(Arc<Rules>, Vec<Note>),
 }
 
 /// Where a text stops being the start of a valid document.
@@ -53,19 +54,24 @@ impl Checker {
     /// Like [`new`](Self::new), with options for the schemas in it.
     pub fn new_with(piece: &Piece, options: impl Into<Options>) -> Result<Self, Error> {
         let bytes = Vocabulary::from_tokens((0..=255).map(|byte| vec![byte]), &[])?;
-        Ok(Self(Kind::Rules(Arc::new(Rules::new(&bytes, piece, &options.into(), true)?))))
+        let rules = Rules::new(&bytes, piece, &options.into(), true)?;
+        let notes = rules.network.values.iter().flat_map(|value| value.json.grammar.schema.notes()).cloned().collect();
+        Ok(Self(Kind::Rules(Arc::new(rules), notes)))
     }
 
     /// The keywords and formats that assert nothing, because the schema's draft does not define them.
     pub fn notes(&self) -> &[Note] {
-        if let Kind::Json(grammar) = &self.0 { grammar.schema.notes() } else { &[] }
+        match &self.0 {
+            Kind::Json(grammar) => grammar.schema.notes(),
+            Kind::Rules(_, notes) => notes,
+        }
     }
 
     /// Checks that `text` is a whole document of the language.
     pub fn check(&self, text: &[u8]) -> Result<(), Mismatch> {
         match &self.0 {
             Kind::Json(grammar) => check_json(grammar, text),
-            Kind::Rules(rules) => check_rules(rules, text),
+            Kind::Rules(rules, _) => check_rules(rules, text),
         }
     }
 }

@@ -105,14 +105,20 @@ pub(crate) struct Rules {
 }
 
 impl Json {
-    fn new(vocabulary: &Vocabulary, schema: &str, options: Options, sibling: Option<&Self>) -> Result<Self, Error> {
+    fn new(
+        vocabulary: &Vocabulary,
+        schema: &str,
+        options: Options,
+        sibling: Option<&Self>,
+        notes: bool,
+    ) -> Result<Self, Error> {
         let caches = sibling.map_or_else(
             || Arc::new((Recipes::new(options.cache_bytes), Costs::default())),
             |json| json.caches.clone(),
         );
         Ok(Self {
             vocabulary: vocabulary.clone(),
-            grammar: compile(schema, options, vocabulary.escapes()?, false)?,
+            grammar: compile(schema, options, vocabulary.escapes()?, notes)?,
             caches,
         })
     }
@@ -122,8 +128,9 @@ impl Json {
         schema: &str,
         options: &Options,
         sibling: Option<&Self>,
+        notes: bool,
     ) -> Result<Self, Error> {
-        let mut json = Self::new(vocabulary, schema, options.clone(), sibling)?;
+        let mut json = Self::new(vocabulary, schema, options.clone(), sibling, notes)?;
         json.grammar.is_embedded = true;
         Ok(json)
     }
@@ -149,7 +156,7 @@ impl Constraint {
 
     /// Compiles the text of a JSON Schema, with [`Options`] or just a [`Language`].
     pub fn json_schema_with(vocabulary: &Vocabulary, schema: &str, options: impl Into<Options>) -> Result<Self, Error> {
-        Ok(Self(Compiled::Json(Arc::new(Json::new(vocabulary, schema, options.into(), None)?))))
+        Ok(Self(Compiled::Json(Arc::new(Json::new(vocabulary, schema, options.into(), None, false)?))))
     }
 
     /// Compiles a regex, a grammar, or anything else that is composed of [pieces](Piece).

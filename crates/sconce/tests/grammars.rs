@@ -275,6 +275,23 @@ fn each_notation_has_its_meaning() {
             "a<f1>b<",
             "a<f1><fx>",
         ),
+        (
+            lark,
+            "start: \"T\" sp a \"B\" sp b\nsp: \" \"\na[suffix=\".\"]: /.*/\nb[suffix=\"!\"]: /.*/",
+            "T x.B y.z!",
+            "T x.y.B z!",
+        ),
+        (lark, "start: \"A\" (h \"1\" | w) | \"B\" w\nw: /[a-z;]+/\nh[lazy]: /[a-z]*;/", "Ba;b", "Aa;b"),
+        (lark, "start: calls TEXT\ncalls: (h /[0-9]/)*\nh[lazy]: TEXT \"<\"\nTEXT: /.*/", "a<1b<2c", "a<1b<c"),
+        (lark, "start: name \"Age\"\nname[stop=\"\\n\"]: /.*/", "Bo\nAge", "BoAge"),
+        (
+            lark,
+            &(0..100).fold("TEXT: /.*/\nstart: \"\"".to_owned(), |text, n| {
+                format!("h{n}[lazy]: TEXT \"<f{n}>\"\n{text} | h{n} \"{n}\"")
+            }),
+            "a<f77>77",
+            "a<f7><f8>8",
+        ),
         (Piece::regex, "^(a$|b)$", "a", "ab"),
     ] {
         let piece = read(grammar).unwrap();
@@ -321,6 +338,8 @@ fn a_refusal_has_a_kind_a_cause_and_a_place() {
         (lark, "start: A\nA: ~(\"x\" A)", Invalid, "recursive", Some((2, 4))),
         (lark, "start:  %json {\"type\": 1}", Invalid, "#/type", Some((1, 9))),
         (lark, "start: a\na[lazy]: /[ab]*a[ab]{30}/", TooLarge, "limit", Some((2, 1))),
+        (Piece::regex, &r"\w".repeat(300_000), TooLarge, "Unicode classes", None),
+        (Piece::regex, &r"(?i)[\s\S]".repeat(300), TooLarge, "ignore case", None),
         (Piece::regex, r"a\b", Unsupported, "word boundary", None),
         (Piece::regex, "ab(", Invalid, "unclosed group", Some((1, 3))),
         (Piece::regex, "[a&&b]", Empty, "empty", None),

@@ -41,6 +41,8 @@ pub struct Ticket(u64);
 /// What happened to a job in a step.
 #[derive(Debug)]
 pub enum Event {
+    /// It has written so many more tokens. Their text follows, as far as it is certain.
+    Tokens(usize),
     /// The next piece of its reasoning.
     Reasoning(String),
     /// The next piece of its document.
@@ -59,7 +61,7 @@ pub enum Event {
 /// while !batch.is_empty() {
 ///     for (ticket, event) in batch.step() {
 ///         match event {
-///             Event::Reasoning(_) => {}
+///             Event::Tokens(_) | Event::Reasoning(_) => {}
 ///             Event::Text(piece) => println!("{ticket:?} wrote {piece}"),
 ///             Event::Done(output) => println!("{ticket:?} is {}", output?.text),
 ///         }

@@ -133,13 +133,23 @@ impl Generator {
     }
 
     /// Generates one document. `on_text` gets each piece as it is written, and can break off.
-    pub fn run(&self, job: Job, mut on_text: impl FnMut(&str) -> ControlFlow<()>) -> Result<Output, Error> {
+    pub fn run(&self, job: Job, on_text: impl FnMut(&str) -> ControlFlow<()>) -> Result<Output, Error> {
+        self.run_until(job, || false, on_text)
+    }
+
+    /// Like [`run`](Self::run). It also asks `must_stop` after each pass, even while it reads the prompt or reasons.
+    pub fn run_until(
+        &self,
+        job: Job,
+        must_stop: impl Fn() -> bool,
+        mut on_text: impl FnMut(&str) -> ControlFlow<()>,
+    ) -> Result<Output, Error> {
         let mut batch = self.batch();
         let (ticket, mut is_cancelled) = (batch.push(job), false);
         loop {
             for (_, event) in batch.step() {
                 match event {
-                    Event::Reasoning(_) => {}
+                    Event::Tokens(_) | Event::Reasoning(_) => {}
                     Event::Text(piece) => is_cancelled = on_text(&piece).is_break(),
                     Event::Done(Ok(output)) if is_cancelled => {
                         return Ok(Output { finish: Finish::Cancelled, ..output });
@@ -147,7 +157,9 @@ impl Generator {
                     Event::Done(result) => return result,
                 }
             }
-            if is_cancelled && let Some(output) = batch.cancel(ticket) {
+            if (is_cancelled || must_stop())
+                && let Some(output) = batch.cancel(ticket)
+            {
                 return Ok(output);
             }
         }

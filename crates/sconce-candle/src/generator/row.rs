@@ -193,10 +193,11 @@ impl Row {
         let (new, seam) = (&self.tokens[*given..], self.answer_start.unwrap_or(len).saturating_sub(*given));
         let reasoning = thinking.push(&self.vocabulary, &new[..seam], self.answer.is_none());
         let text = writing.push(&self.vocabulary, &new[seam..], self.is_done);
-        *given = len;
+        let count = len - std::mem::replace(given, len);
         self.output.reasoning.push_str(&reasoning);
         self.output.text.push_str(&text);
         [
+            (count > 0).then_some(Event::Tokens(count)),
             (!reasoning.is_empty()).then_some(Event::Reasoning(reasoning)),
             (!text.is_empty()).then_some(Event::Text(text)),
         ]

@@ -90,6 +90,7 @@ fn a_cancelled_job_leaves_the_others_as_they_were_and_frees_its_pages() {
     }
     for (_, event) in events.into_iter().filter(|event| event.0 == tickets[1]) {
         match event {
+            Event::Tokens(_) => {}
             Event::Reasoning(piece) | Event::Text(piece) => streamed += &piece,
             Event::Done(output) => assert_eq!(output.unwrap().text, streamed),
         }

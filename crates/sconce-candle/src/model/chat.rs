@@ -6,6 +6,7 @@ use minijinja::{Environment, ErrorKind, Value as Variable, syntax::SyntaxConfig,
 use sconce::{Token, Vocabulary};
 use serde::Serialize;
 use serde_json::{Value, json, ser::PrettyFormatter};
+use std::fmt::Write;
 
 /// For a model without a template of its own.
 const PLAIN: &str = "{{ bos_token }}{% for message in messages %}{{ message.content }}\n\n{% endfor %}";
@@ -80,6 +81,10 @@ impl Chat {
         environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
         environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
         environment.set_fuel(Some(FUEL));
+        environment.add_function("strftime_now", |format: &str| {
+            let mut now = String::new();
+            write!(now, "{}", chrono::Local::now().format(format)).map(|()| now).map_err(minijinja::Error::from)
+        });
         environment.add_filter("tojson", to_json);
         environment.add_function("raise_exception", |message: String| {
             Err::<(), _>(minijinja::Error::new(ErrorKind::InvalidOperation, message))

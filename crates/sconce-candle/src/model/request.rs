@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 /// The markers that models put around their reasoning, and what follows the second. A model without any uses the first.
 const MARKERS: [[&str; 3]; 2] = [["<think>", "</think>", "\n\n"], ["[THINK]", "[/THINK]", ""]];
 
+/// A longer regex, list of choices or grammar would fill the context.
+const SHOWN_BYTES: usize = 4096;
+
 /// What to ask of a model.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Request<'a> {
@@ -68,6 +71,27 @@ impl Conversation {
         let compact =
             serde_json::from_str::<Value>(schema).map_or_else(|_| schema.to_owned(), |value| value.to_string());
         self.instruct(&format!("{lead}:\n{compact}"));
+    }
+
+    fn ask_for(&mut self, what: &str, shown: &str) {
+        if shown.len() <= SHOWN_BYTES {
+            self.instruct(&format!("Reply with {what}:\n{}", shown.trim()));
+        }
+    }
+
+    /// Asks for a match of a regex. Like the next two, it says nothing if that would take more than 4 KiB.
+    pub fn ask_for_regex(&mut self, pattern: &str) {
+        self.ask_for("text that matches this regular expression", pattern);
+    }
+
+    /// Asks for one of some texts.
+    pub fn ask_for_choice(&mut self, texts: &[String]) {
+        self.ask_for("exactly one of these", &texts.join("\n"));
+    }
+
+    /// Asks for a text of a grammar.
+    pub fn ask_for_grammar(&mut self, grammar: &str) {
+        self.ask_for("text that follows this grammar", grammar);
     }
 
     /// Asks for JSON of a schema, or for any JSON.
@@ -150,7 +174,8 @@ impl Model {
             return Err(Error::Template("it gave an empty prompt, or a token that the model does not have".into()));
         }
         let too_long = || Error::PromptTooLong { prompt: prompt.len(), context };
-        let (mut room, mut thought) = (context.saturating_sub(prompt.len()), None);
+        let (mut room, mut thought) =
+            (context.checked_sub(prompt.len()).filter(|&room| room > 0).ok_or_else(too_long)?, None);
         if conversation.think > 0 {
             let reasoning = self.reasoning(|| Piece::sequence([Piece::until(closer), Piece::literal(after)]))?;
             let closing = reasoning.matcher().completion(room).ok_or_else(too_long)?.len();

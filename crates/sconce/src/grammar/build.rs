@@ -6,6 +6,7 @@
 use super::{
     GrammarError, GrammarErrorKind, MAX_STATES, Piece,
     class::Class,
+    logic::Automata,
     network::{Dot, NEVER, Network, Node, Rule, Step, Value},
     piece::{Expression, Rules, Tokens, Which},
 };
@@ -36,6 +37,7 @@ pub(super) struct Builder<'a> {
     rule_ids: HashMap<*const Expression, u32>,
     class_ids: HashMap<Box<[CharRange]>, u32>,
     value_ids: HashMap<(&'a str, *const Options), u32>,
+    pub automata: Automata,
     pub work: usize,
 }
 
@@ -139,6 +141,7 @@ impl<'a> Builder<'a> {
             rule_ids,
             class_ids,
             value_ids,
+            automata: Automata::default(),
             work: 0,
         }
     }
@@ -147,6 +150,7 @@ impl<'a> Builder<'a> {
     pub fn flat(&self) -> Self {
         Self {
             inlined: Some(self.inlined.clone().unwrap_or_default()),
+            automata: self.automata.clone(),
             work: self.work,
             ..Self::new(self.vocabulary, self.options, self.is_for_text)
         }
@@ -364,7 +368,8 @@ impl<'a> Builder<'a> {
             return Ok(known);
         }
         let sibling = self.network.values.first().map(|value| &*value.json);
-        let json = Json::embedded(self.vocabulary, schema, options, sibling).map_err(GrammarError::of_schema)?;
+        let json = Json::embedded(self.vocabulary, schema, options, sibling, self.is_for_text)
+            .map_err(GrammarError::of_schema)?;
         let first_bytes: ByteSet = json.grammar.first_bytes();
         let first_symbols = alphabet::symbols(u128::from(first_bytes.0[0]) | u128::from(first_bytes.0[1]) << 64, &[]).1;
         let cost = json.grammar.reserve(1).clamp(1, u64::from(NEVER - 1)) as u32;

@@ -8,10 +8,13 @@ use super::{
     piece::{Expression, Logic, Rules},
 };
 use crate::mask::alphabet;
-use foldhash::{HashSet, fast::RandomState};
+use foldhash::{HashMap, HashSet, fast::RandomState};
 use indexmap::IndexSet;
 use sconce_schema::string::CharRange;
-use std::collections::VecDeque;
+use std::{cell::RefCell, collections::VecDeque, rc::Rc};
+
+/// The automata that have been made, by their operands. One that many terminals share is made once.
+pub(super) type Automata = Rc<RefCell<HashMap<*const Piece, Rc<[State<Vec<CharRange>>]>>>>;
 
 const BEYOND: u32 = char::MAX as u32 + 1;
 
@@ -53,12 +56,10 @@ fn moves(network: &Network, state: &[Dot]) -> Vec<(Vec<Dot>, Vec<CharRange>)> {
     moves
 }
 
-/// A state of the deterministic automaton.
-#[derive(Default)]
-struct State {
+/// A state of the deterministic automaton. An edge has its characters, or their class in the network that is being built.
+pub(super) struct State<C = u32> {
     accepts: bool,
-    /// Classes of the network that is being built, and the states that they lead to.
-    edges: Vec<(u32, usize)>,
+    edges: Vec<(C, usize)>,
 }
 
 /// For each state, how many characters it is from one that accepts.
@@ -76,10 +77,13 @@ fn distances(states: &[State], sources: &[Vec<usize>]) -> Vec<Option<u32>> {
     distances
 }
 
-/// Classes, each with the states that survive any text of it, and the most bytes that any state owes.
+/// A class, and for each state whether it survives any text of it.
+type Survivors = (Vec<CharRange>, Vec<bool>);
+
+/// Up to two classes with their survivors, and the most bytes that any state owes.
 ///
 /// That spares masks from telling apart the letters of a name or of free text, only because some start a keyword or a marker.
-fn promises(states: &[State], classes: &[Class]) -> (Vec<(Vec<CharRange>, Vec<bool>)>, u32) {
+fn promises(states: &[State], classes: &[Class]) -> (Vec<Survivors>, u32) {
     let edges = |index: usize| {
         states[index]
             .edges
@@ -138,20 +142,25 @@ impl<'a> Builder<'a> {
         network: &Network,
         starts: Vec<Dot>,
         ends: &[(Dot, bool)],
-    ) -> Result<Vec<State>, GrammarError> {
+    ) -> Result<Vec<State<Vec<CharRange>>>, GrammarError> {
         let (mut states, mut subsets) = (Vec::new(), IndexSet::<_, RandomState>::default());
         let seen = &mut HashSet::default();
         subsets.insert(reached(network, starts, seen));
         while let Some(subset) = subsets.get_index(states.len()) {
             let accepts = ends.iter().all(|(end, is_wanted)| subset.binary_search(end).is_ok() == *is_wanted);
             let (size, mut state) = (subset.len(), State { accepts, edges: Vec::new() });
+            let ranges = |&dot: &Dot| match network.nodes[dot as usize] {
+                Node::Take(Step::Character(class), _) => network.classes[class as usize].ranges.len(),
+                _ => 0,
+            };
+            self.spend(size * subset.iter().map(ranges).sum::<usize>() / 16)?;
             let moves = if state.accepts && logic == Logic::Shortest { Vec::new() } else { moves(network, subset) };
             let mut by_target = Vec::<(usize, Vec<CharRange>)>::new();
             for (targets, ranges) in
                 moves.into_iter().filter(|entry| !entry.0.is_empty() || ends.iter().all(|end| !end.1))
             {
                 let target = reached(network, targets, seen);
-                self.spend(size * ranges.len() + target.len())?;
+                self.spend(ranges.len() + target.len())?;
                 let target = subsets.insert_full(target).0;
                 match by_target.iter_mut().find(|known| known.0 == target) {
                     Some(known) => known.1.extend(ranges),
@@ -164,21 +173,18 @@ impl<'a> Builder<'a> {
                     "states for a lazy, negated or intersected terminal",
                 ));
             }
-            state
-                .edges
-                .extend(by_target.into_iter().map(|(target, ranges)| (self.class(&alphabet::merged(ranges)), target)));
+            state.edges.extend(by_target.into_iter().map(|(target, ranges)| (alphabet::merged(ranges), target)));
             states.push(state);
         }
         Ok(states)
     }
 
-    pub(super) fn logic(
+    fn automaton(
         &mut self,
         logic: Logic,
         operands: &'a [Piece],
         scope: Option<&'a Rules>,
-        next: Dot,
-    ) -> Result<Dot, GrammarError> {
+    ) -> Result<Vec<State<Vec<CharRange>>>, GrammarError> {
         let (mut flat, mut starts, mut ends) = (self.flat(), Vec::new(), Vec::new());
         for operand in operands {
             let (operand, is_negated) = negated(operand)
@@ -188,7 +194,24 @@ impl<'a> Builder<'a> {
             starts.push(flat.build(operand, scope, ends[ends.len() - 1].0)?);
         }
         self.work = flat.work;
-        let states = self.determinize(logic, &flat.network, starts, &ends)?;
+        self.determinize(logic, &flat.network, starts, &ends)
+    }
+
+    pub(super) fn logic(
+        &mut self,
+        logic: Logic,
+        operands: &'a [Piece],
+        scope: Option<&'a Rules>,
+        next: Dot,
+    ) -> Result<Dot, GrammarError> {
+        let known = self.automata.borrow().get(&operands.as_ptr()).cloned();
+        let automaton = known.map_or_else(|| self.automaton(logic, operands, scope).map(Rc::from), Ok)?;
+        self.automata.borrow_mut().insert(operands.as_ptr(), automaton.clone());
+        let classed = automaton.iter().map(|state| State {
+            accepts: state.accepts,
+            edges: state.edges.iter().map(|edge| (self.class(&edge.0), edge.1)).collect(),
+        });
+        let states = Vec::from_iter(classed);
         let (promises, slack) = promises(&states, &self.network.classes);
         let promises = Vec::from_iter(promises.iter().map(|(ranges, keepers)| (self.class(ranges), keepers)));
         let dots = states.iter().map(|_| self.node(Node::End)).collect::<Result<Vec<_>, _>>()?;

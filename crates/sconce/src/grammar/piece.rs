@@ -101,6 +101,16 @@ impl Piece {
         Ok(read::lark(text)?)
     }
 
+    /// A grammar in either notation: GBNF if a line starts with `root ::=`, and else Lark.
+    pub fn grammar(text: &str) -> Result<Self, Error> {
+        let is_root = |line: &str| {
+            line.trim_start_matches(['\u{feff}', ' ', '\t'])
+                .strip_prefix("root")
+                .is_some_and(|rest| rest.trim_start().starts_with("::="))
+        };
+        if text.lines().any(is_root) { Self::gbnf(text) } else { Self::lark(text) }
+    }
+
     /// One JSON value of a schema, with no whitespace around it. It is compiled with the constraint's options.
     pub fn schema(schema: impl Into<String>) -> Self {
         Expression::Schema(schema.into(), None).into()

@@ -1,6 +1,6 @@
 //! Lark's notation, with llguidance's additions. What is `%ignore`d may follow each terminal of a rule, and may start the text.
 
-use super::{Result, Scanner, Table, class, regex, rivals::Terminals};
+use super::{Result, Scanner, Table, class, regex::Allowance, rivals::Entries};
 use crate::grammar::{
     GrammarError, Piece,
     error::Position,
@@ -71,7 +71,8 @@ struct Reader<'a> {
     scanner: Scanner<'a>,
     table: Table<'a>,
     ignored: Vec<Piece>,
-    terminals: Terminals,
+    entries: Entries,
+    allowance: Allowance,
     /// Whether a terminal is being read, inside which nothing is ignored and no rule may be named.
     is_in_terminal: bool,
 }
@@ -127,6 +128,9 @@ impl<'a> Reader<'a> {
 
     fn string(&mut self) -> Result<Piece> {
         let (position, text) = (self.scanner.position, self.scanner.string()?);
+        if self.scanner.position.line > position.line {
+            return Err(GrammarError::invalid("the string is not closed on its line").at(position));
+        }
         if self.scanner.rest().strip_prefix('i').is_some_and(|rest| !rest.starts_with(is_in_name))
             && self.scanner.eat("i")
         {
@@ -158,7 +162,7 @@ impl<'a> Reader<'a> {
             "" => String::new(),
             flags => format!("(?{flags})"),
         };
-        regex(&format!("{flags}{pattern}")).map_err(|error| {
+        self.allowance.regex(&format!("{flags}{pattern}")).map_err(|error| {
             inside.take(pattern.floor_char_boundary(error.offset().unwrap_or(0).saturating_sub(flags.len())));
             error.moved_to(inside.position)
         })
@@ -188,7 +192,7 @@ impl<'a> Reader<'a> {
             || !(is_fixed(&terminal) || matches!(&*terminal.0, Expression::At(_, inner) if is_fixed(inner)))
         {
             let number = self.table.add(self.scanner.position, terminal);
-            self.terminals.insert(number, ending);
+            self.entries.terminals.insert(number, ending);
             terminal = Expression::Rule(number).into();
         }
         Piece::sequence([terminal, self.table.refer(IGNORED, self.scanner.position)])
@@ -323,21 +327,14 @@ impl<'a> Reader<'a> {
             self.alternatives()?
         };
         let Some((option, value)) = lazy else { return self.table.define(name, position, body) };
-        let is_empty =
-            value.as_ref().is_some_and(|value| matches!(&*value.0, Expression::Literal(text) if text.is_empty()));
+        let plain = value
+            .as_ref()
+            .and_then(|value| if let Expression::Literal(text) = &*value.0 { Some(text.clone()) } else { None });
+        let (is_empty, number) = (plain.as_ref().is_some_and(String::is_empty), self.table.number(name, position));
+        self.entries.stops.extend(plain.filter(|_| option == "stop").map(|stop| (number, stop)));
         let ended = Piece::sequence([body.clone()].into_iter().chain(value));
-        let (ending, terminal) = (
-            Some(ended.clone()).filter(|_| !is_empty),
-            match option {
-                _ if is_empty => body,
-                // The stop is not part of the rule: the rule ends before its first occurrence.
-                "stop" => Piece::logic(
-                    Logic::All,
-                    [body, Piece::logic(Logic::Not, [Piece::sequence([ended, Piece::text()])])],
-                ),
-                _ => Piece::logic(Logic::Shortest, [ended]),
-            },
-        );
+        let (ending, terminal) =
+            if is_empty { (None, body) } else { (Some(ended.clone()), Piece::logic(Logic::Shortest, [ended])) };
         let body = if is_terminal(name) { terminal } else { self.spaced(terminal.at(position), ending) };
         self.table.define(name, position, body)
     }
@@ -365,7 +362,7 @@ impl<'a> Reader<'a> {
         names.into_iter().try_for_each(|((name, position), alias)| {
             let pattern =
                 common(name).ok_or_else(|| GrammarError::invalid(format!("`common` has no `{name}`")).at(position))?;
-            self.table.define(alias, position, regex(&pattern)?)
+            self.table.define(alias, position, self.allowance.regex(&pattern)?)
         })
     }
 
@@ -398,7 +395,8 @@ pub(in crate::grammar) fn lark(text: &str) -> Result<Piece> {
             scanner,
             table: Table::default(),
             ignored: Vec::new(),
-            terminals: Terminals::default(),
+            entries: Entries::default(),
+            allowance: Allowance::default(),
             is_in_terminal: false,
         },
     );
@@ -413,14 +411,14 @@ pub(in crate::grammar) fn lark(text: &str) -> Result<Piece> {
             return Err(reader.scanner.expected("the end of the line"));
         }
     }
-    let Reader { mut table, ignored, terminals, .. } = reader;
+    let Reader { mut table, ignored, mut entries, .. } = reader;
     table.define(
         IGNORED,
         start,
         if ignored.is_empty() { Piece::literal("") } else { Piece::choice(ignored).repeat(..) },
     )?;
-    let number = table.number(IGNORED, start);
-    table.let_lazy_terminals_win(&terminals, number, |name| !name.is_empty() && name != IGNORED && !is_terminal(name));
+    entries.ignored = table.number(IGNORED, start);
+    table.let_lazy_terminals_win(&entries, |name| !name.is_empty() && name != IGNORED && !is_terminal(name))?;
     let lead = table.refer(IGNORED, start);
     table.finish(Some(lead), "start")
 }

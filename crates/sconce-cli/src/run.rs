@@ -1,0 +1,111 @@
+//! `sconce run`.
+
+use crate::{
+    failure::{Failure, notice},
+    generate::piped,
+    model,
+    schema::{Schema, read_text},
+    toolbox,
+};
+use sconce::Options;
+use sconce_tools::{
+    Format, Protocol, ToolChoice,
+    run::{Replay, Run, Trace},
+};
+use std::{
+    fs::{File, OpenOptions},
+    io::{self, Write},
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+const TRACE_BYTES: usize = 256 << 20;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// What to ask. Piped standard input is added to it
+    prompt: Option<String>,
+    /// Instructions
+    #[arg(long, value_name = "TEXT")]
+    system: Option<String>,
+    /// The answer's JSON Schema: a file, the schema itself, or with --schemas its NAME@VERSION
+    #[arg(long, value_name = "S")]
+    schema: Option<String>,
+    /// A folder of versioned schemas
+    #[arg(long, value_name = "DIR")]
+    schemas: Option<PathBuf>,
+    /// For the first reply: auto, required, none, or a tool's name [default: auto]
+    #[arg(long, value_name = "C")]
+    tool_choice: Option<ToolChoice>,
+    /// Write each reply and each call to a file of JSON Lines
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    /// Give the model a trace's task again, with the recorded results and without running any tool
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["prompt", "system", "schema", "tool_choice", "commands", "mcp"])]
+    replay: Option<PathBuf>,
+    #[command(flatten)]
+    tools: toolbox::Arguments,
+    #[command(flatten)]
+    model: model::Arguments,
+}
+
+impl Arguments {
+    fn task(&self) -> Result<Run, Failure> {
+        let schema = self
+            .schema
+            .as_deref()
+            .map(|given| Schema::load(given, self.schemas.as_deref(), Options::default()))
+            .transpose()?;
+        let text = piped()?;
+        let mut run = Run::new(
+            Vec::from_iter(self.prompt.as_deref().into_iter().chain([&*text]).filter(|part| !part.trim().is_empty()))
+                .join("\n\n"),
+        );
+        if run.prompt.is_empty() || !self.tools.has_tools() {
+            return Err(Failure::usage("give a prompt, and tools with --commands or --mcp"));
+        }
+        run.schema_version = self.schema.clone().filter(|_| schema.as_ref().is_some_and(|schema| schema.is_stored));
+        run.schema = schema.map(|schema| (schema.text, schema.options));
+        (run.system, run.choice) =
+            (self.system.clone().unwrap_or_default(), self.tool_choice.clone().unwrap_or_default());
+        Ok(run)
+    }
+
+    fn trace(&self) -> Result<Trace, Failure> {
+        let Some(path) = &self.trace else { return Ok(Trace::default()) };
+        if self.replay.as_ref().is_some_and(|replay| replay.canonicalize().ok() == path.canonicalize().ok()) {
+            return Err(Failure::usage("--trace would write over the trace that is replayed"));
+        }
+        let mut options = OpenOptions::new();
+        // It holds whatever the tools gave.
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        let file = options.write(true).create(true).truncate(true).open(path);
+        file.map(Trace::new).map_err(|cause| Failure::usage(format!("cannot write {}: {cause}", path.display())))
+    }
+}
+
+fn read_replay(path: &Path) -> Result<Replay, Failure> {
+    Ok(Replay::new(&read_text(File::open(path), &path.display().to_string(), TRACE_BYTES)?)?)
+}
+
+pub fn run(arguments: &Arguments) -> Result<ExitCode, Failure> {
+    let (replay, runtime) = (arguments.replay.as_deref().map(read_replay).transpose()?, crate::serve::runtime()?);
+    let (mut run, _entered) =
+        (replay.as_ref().map_or_else(|| arguments.task(), |replay| Ok(replay.run.clone()))?, runtime.enter());
+    let (model, own) = (arguments.model.open()?, runtime.block_on(arguments.tools.router())?);
+    let router = replay.as_ref().map_or(&own, |replay| &replay.router);
+    Protocol::new(Format::of_model("", 0), router.registry().tools(), run.choice.clone())?;
+    let (generator, mut trace) = (arguments.model.load(&model)?, arguments.trace()?);
+    (run.caps, run.cancel) = (arguments.tools.caps(run.caps), toolbox::cancelled_by_interrupt());
+    let ending = runtime.block_on(run.start(&mut arguments.tools.model(&generator)?, router, &mut trace))?;
+    let Some(answer) = &ending.answer else {
+        return Err(Failure::running(ending.cap.map_or(String::new(), |cap| format!("there is no answer: {cap}"))));
+    };
+    writeln!(io::stdout(), "{answer}")?;
+    ending.cap.into_iter().for_each(|cap| notice(format_args!("note: {cap}")));
+    if replay.as_ref().is_some_and(|replay| !replay.is_repeated_by(&ending)) {
+        return Err(Failure::running("the model's calls or its answer are not those of the trace"));
+    }
+    Ok(if ending.cap.is_some() { 3.into() } else { ExitCode::SUCCESS })
+}
