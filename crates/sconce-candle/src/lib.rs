@@ -24,7 +24,7 @@ mod options;
 mod sampler;
 
 pub use error::Error;
-pub use generator::{Batch, Event, Finish, Generator, Output, Queue, Ticket};
+pub use generator::{Batch, Event, Finish, Generator, Output, Queue, Step, Ticket};
 pub use model::{Conversation, DEFAULT_MODEL, Job, Model, Preset, Request};
 pub use options::{DeviceKind, GeneratorOptions, Quantization};
 pub use sampler::{Choice, Sampler, Sampling, apply_mask, pick_greedy};

@@ -4,6 +4,7 @@ use crate::{
     constraint::Form,
     failure::Failure,
     generate::{Arguments, Task},
+    interrupt,
     stats::Stats,
 };
 use indicatif::{ProgressBar, ProgressStyle};
@@ -14,8 +15,8 @@ use std::{
     fs::File,
     io::{self, BufRead, BufReader, Read, Write},
     process::ExitCode,
-    sync::mpsc::{self, SyncSender},
-    time::Instant,
+    sync::mpsc::{self, RecvTimeoutError, SyncSender},
+    time::{Duration, Instant},
 };
 
 /// Far more than a prompt and a schema that fit any model's context.
@@ -23,6 +24,9 @@ const LINE_BYTES: u64 = 64 << 20;
 
 /// How many jobs are prepared ahead of the model.
 const AHEAD: usize = 64;
+
+/// How long it waits for input before it looks for an interrupt.
+const IDLE: Duration = Duration::from_millis(100);
 
 #[derive(Deserialize)]
 struct Line<'a> {
@@ -134,24 +138,31 @@ pub fn run(arguments: &Arguments, name: &str, started: Instant) -> Result<ExitCo
     let generator = arguments.model.load(&model)?;
     let (mut queue, mut stats, bar) = (generator.queue(), Stats::new(started), progress_bar(size));
     let (mut done, mut failed, mut closed) = (0, 0, 0);
-    loop {
-        while queue.has_room()
-            && let Some((label, job)) = if queue.is_empty() { jobs.recv().ok() } else { jobs.try_recv().ok() }
-        {
-            queue.push(label, job);
+    let mut write = |(label, result): (Label, Result<Output, Failure>)| {
+        bar.suspend(|| io::stdout().write_all(result_line(&label, &result).as_bytes()))?;
+        result.iter().for_each(|output| stats.add(output));
+        closed += usize::from(result.as_ref().is_ok_and(|output| output.finish == Finish::Budget));
+        (done, failed) = (done + 1, failed + usize::from(result.is_err()));
+        bar.set_position(label.offset);
+        bar.set_message(format!("{done} done"));
+        io::Result::Ok(())
+    };
+    let runtime = interrupt::runtime()?;
+    let interrupt = interrupt::token(&runtime);
+    while !interrupt.is_cancelled() {
+        let wait = if queue.is_empty() { IDLE } else { Duration::ZERO };
+        match queue.has_room().then(|| jobs.recv_timeout(wait)) {
+            Some(Ok((label, job))) => queue.push(label, job),
+            Some(Err(RecvTimeoutError::Disconnected)) if queue.is_empty() => break,
+            _ => {
+                queue.step().into_iter().try_for_each(&mut write)?;
+                bar.tick();
+            }
         }
-        if queue.is_empty() {
-            break;
-        }
-        for (label, result) in queue.step() {
-            bar.suspend(|| io::stdout().write_all(result_line(&label, &result).as_bytes()))?;
-            result.iter().for_each(|output| stats.add(output));
-            closed += usize::from(result.as_ref().is_ok_and(|output| output.finish == Finish::Budget));
-            (done, failed) = (done + 1, failed + usize::from(result.is_err()));
-            bar.set_position(label.offset);
-            bar.set_message(format!("{done} done"));
-        }
-        bar.tick();
+    }
+    if interrupt.is_cancelled() {
+        queue.into_finished().try_for_each(write)?;
+        return Err(Failure::interrupted(format!("the {done} lines that were finished are written")));
     }
     drop(bar);
     if arguments.stats {

@@ -1,11 +1,12 @@
 //! `sconce check`.
 
 use crate::{
-    constraint,
+    constraint::{self, Loaded},
     failure::{Failure, notice},
     schema::read_text,
 };
-use sconce::Language;
+use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
+use sconce::{Language, Mismatch};
 use std::{
     fs::File,
     io::{self, Write},
@@ -19,44 +20,41 @@ const TEXT_BYTES: usize = 256 << 20;
 pub struct Arguments {
     #[command(flatten)]
     constraint: constraint::Arguments,
-    /// Which of a schema's valid texts are allowed: exact, ordered or default
-    #[arg(long, value_name = "PRESET", default_value = "exact")]
-    language: Language,
+    /// Which of a schema's valid texts are allowed: exact, ordered or default [default: exact, and with --sample default]
+    #[arg(long, value_name = "PRESET")]
+    language: Option<Language>,
     /// A document to check, or - for standard input. The exit status is 1 if it is not valid
     #[arg(long, value_name = "FILE")]
     text: Option<String>,
+    /// Print so many random valid documents
+    #[arg(long, value_name = "N", conflicts_with = "text")]
+    sample: Option<usize>,
+    /// Make the samples repeatable
+    #[arg(long, value_name = "N", requires = "sample")]
+    seed: Option<u64>,
 }
 
-/// Names the bytes that would have been taken, with runs such as `0-9` as one.
-fn describe(expected: &[u8]) -> String {
-    let visible: Vec<_> = expected.iter().copied().filter(u8::is_ascii_graphic).collect();
-    let name = |run: &[u8]| match run {
-        [first, _, .., last] => vec![format!("{}-{}", char::from(*first), char::from(*last))],
-        _ => run.iter().map(|&byte| format!("`{}`", char::from(byte))).collect(),
-    };
-    let mut names: Vec<_> = visible
-        .chunk_by(|a, b| a + 1 == *b && a.is_ascii_alphanumeric() && b.is_ascii_alphanumeric())
-        .flat_map(name)
-        .collect();
-    names.extend(expected.iter().any(|byte| !byte.is_ascii()).then(|| "a character beyond ASCII".to_owned()));
-    // Where any whitespace may stand, it is not worth naming.
-    if names.is_empty() || !b" \t\n".iter().all(|blank| expected.contains(blank)) {
-        let blanks = [(b' ', "a space"), (b'\t', "a tab"), (b'\n', "a line break")];
-        names.extend(blanks.iter().filter(|blank| expected.contains(&blank.0)).map(|blank| blank.1.to_owned()));
+fn sample(loaded: &Loaded, count: usize, seed: Option<u64>) -> Result<(), Failure> {
+    let (mut random, mut out) =
+        (Xoshiro256PlusPlus::seed_from_u64(seed.unwrap_or_else(rand::random)), io::stdout().lock());
+    for _ in 0..count {
+        let text = loaded.checker().sample(|| random.random());
+        let text =
+            text.ok_or_else(|| Failure::usage("even a short document of this constraint is too long to print"))?;
+        writeln!(out, "{}", text.strip_suffix('\n').unwrap_or(&text))?;
     }
-    match &names[..] {
-        [] => "no more text".to_owned(),
-        [only] => only.clone(),
-        _ if names.len() > 24 => "other text".to_owned(),
-        [others @ .., last] => format!("{} or {last}", others.join(", ")),
-    }
+    Ok(())
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode, Failure> {
-    let loaded = arguments.constraint.load(arguments.language)?;
+    let usual = if arguments.sample.is_some() { Language::Default } else { Language::Exact };
+    let loaded = arguments.constraint.load(arguments.language.unwrap_or(usual))?;
     let checker = loaded.checker();
     for note in checker.notes() {
         notice(format_args!("note: at #{}: {}, so it is not enforced", note.pointer, note.message));
+    }
+    if let Some(count) = arguments.sample {
+        return sample(&loaded, count, arguments.seed).map(|()| ExitCode::SUCCESS);
     }
     if let Some(name) = &arguments.text {
         let whole = if name == "-" {
@@ -73,16 +71,8 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Failure> {
             false if reach(&&*whole) == usize::MAX => &whole,
             false => readings.into_iter().max_by_key(reach).unwrap_or_default(),
         };
-        checker.check(text.as_bytes()).map_err(|mismatch| {
-            let fault = if mismatch.offset == text.len() {
-                "is not a valid document as it ends"
-            } else {
-                "cannot become valid"
-            };
-            let message =
-                format!("the text {fault} at byte {}: expected {}", mismatch.offset, describe(&mismatch.expected));
-            Failure::running(message).pointing(name, text, mismatch.offset..mismatch.offset + 1)
-        })?;
+        let pointing = |fault: Mismatch| Failure::running(&fault).pointing(name, text, fault.offset..fault.offset + 1);
+        checker.check(text.as_bytes()).map_err(pointing)?;
     }
     writeln!(io::stdout(), "ok")?;
     Ok(ExitCode::SUCCESS)

@@ -16,7 +16,8 @@ const FILE_BYTES: usize = 32 << 20;
 #[derive(clap::Args)]
 #[group(id = "constraint", multiple = false)]
 struct Choice {
-    /// A JSON Schema: a file, the schema itself, or with --schemas its NAME@VERSION
+    /// A JSON Schema: a JSON or YAML file, the schema itself, a short form such as "name, age int", or with --schemas its
+    /// NAME@VERSION
     #[arg(long, value_name = "FILE|INLINE")]
     schema: Option<String>,
     /// Any JSON object
@@ -44,7 +45,7 @@ pub struct Arguments {
     #[arg(long, value_name = "CHOICE", requires = "tools")]
     tool_choice: Option<ToolChoice>,
     /// How calls are written: hermes, llama3, mistral, mistral-args, smollm2 or envelope [default: the model's own]
-    #[arg(long, value_name = "NAME", requires = "tools", value_parser = format)]
+    #[arg(long, value_name = "NAME", requires = "tools", value_parser = Format::named)]
     tool_format: Option<&'static Format>,
     /// A folder of versioned schemas
     #[arg(long, value_name = "DIR")]
@@ -54,28 +55,10 @@ pub struct Arguments {
     limit: Vec<(String, usize)>,
 }
 
-pub fn format(name: &str) -> Result<&'static Format, String> {
-    Format::named(name)
-        .ok_or_else(|| format!("the formats are {}", Vec::from_iter(Format::all().iter().map(Format::name)).join(", ")))
-}
-
-fn set_limit(limits: &mut Limits, name: &str, value: usize) -> Option<()> {
-    match name {
-        "schema_bytes" => limits.schema_bytes = value,
-        "nesting" => limits.nesting = value,
-        "number_digits" => limits.number_digits = value,
-        "automaton_states" => limits.automaton_states = value,
-        "work" => limits.work = value as u64,
-        _ => return None,
-    }
-    Some(())
-}
-
 fn limit(text: &str) -> Result<(String, usize), &'static str> {
     let (name, value) =
         text.split_once('=').and_then(|(name, value)| Some((name, value.parse().ok()?))).ok_or("expected NAME=N")?;
-    set_limit(&mut Limits::default(), name, value)
-        .ok_or("the limits are schema_bytes, nesting, number_digits, automaton_states and work")?;
+    Limits::default().set(name, value)?;
     Ok((name.to_owned(), value))
 }
 
@@ -116,7 +99,7 @@ impl Arguments {
 
     pub fn options(&self, language: Language) -> Options {
         let mut options = Options::from(language);
-        self.limit.iter().for_each(|(name, value)| _ = set_limit(&mut options.limits, name, *value));
+        self.limit.iter().for_each(|(name, value)| _ = options.limits.set(name, *value));
         options
     }
 

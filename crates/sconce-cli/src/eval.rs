@@ -1,6 +1,6 @@
 //! `sconce eval`.
 
-use crate::{failure::Failure, model, schema::read_text, toolbox};
+use crate::{failure::Failure, interrupt, model, schema::read_text, toolbox};
 use sconce_tools::run::{Cap, Case, Router, Trace};
 use serde_json::{Value, json};
 use std::{
@@ -39,10 +39,10 @@ fn read(name: &str) -> Result<Vec<Case>, Failure> {
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode, Failure> {
-    let (cases, runtime) = (read(&arguments.cases)?, crate::serve::runtime()?);
+    let (cases, runtime) = (read(&arguments.cases)?, interrupt::runtime()?);
     let (_entered, model) = (runtime.enter(), arguments.model.open()?);
     let (shared, generator) = (runtime.block_on(arguments.tools.router())?, arguments.model.load(&model)?);
-    let (cancel, mut counts, mut failed) = (toolbox::cancelled_by_interrupt(), [[0; 2]; 4], 0);
+    let (cancel, mut counts, mut failed) = (interrupt::token(&runtime), [[0; 2]; 4], 0);
     for case in &cases {
         let (mut run, own) = (case.run(), case.registry()?.map(Router::new));
         (run.caps, run.cancel) = (arguments.tools.caps(run.caps), cancel.clone());
@@ -53,7 +53,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Failure> {
         ));
         let ending = ended.as_ref().cloned().unwrap_or_default();
         if ending.cap == Some(Cap::Cancelled) {
-            return Err(Failure::running(Cap::Cancelled));
+            return Err(Failure::interrupted("the scores so far are written"));
         }
         let (scores, error) = (json!(case.score(&ending)), ended.err().map(|error| error.to_string()));
         for (count, score) in

@@ -30,6 +30,10 @@ impl Failure {
         Self { status: 2, message: message.to_string() }
     }
 
+    pub fn interrupted(state: impl Display) -> Self {
+        Self { status: crate::interrupt::STATUS, message: format!("interrupted; {state}") }
+    }
+
     /// Adds the place in a text: its line and column, and the line itself.
     pub fn pointing(mut self, name: &str, text: &str, span: Range<usize>) -> Self {
         let (before, after) = text.split_at(text.floor_char_boundary(span.start));

@@ -55,6 +55,10 @@ pub struct Arguments {
     /// Make sampling repeatable
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
+    /// Print to standard error, for each token, what was forced, how many were allowed, and the probability that the mask
+    /// removed
+    #[arg(long, conflicts_with = "batch")]
+    explain: bool,
     /// Print token counts and speeds to standard error
     #[arg(long)]
     pub stats: bool,
@@ -136,13 +140,15 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Failure> {
     }
     let ((job, form), generator) = (task.prepare(&text, None, 0)?, arguments.model.load(&task.model)?);
     let (mut stats, mut out, mut batch) = (Stats::new(started), io::stdout().lock(), generator.batch());
-    batch.push(job);
+    batch.push(if arguments.explain { job.explained() } else { job });
+    let mut steps = Vec::new();
     let output = 'done: loop {
         for (_, event) in batch.step() {
             match event {
                 Event::Text(piece) if !matches!(form, Form::Tools(_)) => {
                     out.write_all(piece.as_bytes()).and_then(|()| out.flush())?
                 }
+                Event::Step(step) => steps.push(step),
                 Event::Done(output) => break 'done output?,
                 _ => {}
             }
@@ -152,6 +158,9 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Failure> {
         Form::Tools(_) => writeln!(out, "{}", form.json_line(&output.text))?,
         Form::Text if output.text.ends_with('\n') => {}
         _ => writeln!(out)?,
+    }
+    if arguments.explain {
+        crate::explain::print(task.model.vocabulary(), &steps);
     }
     if arguments.stats {
         stats.add(&output);

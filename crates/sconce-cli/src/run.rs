@@ -3,14 +3,14 @@
 use crate::{
     failure::{Failure, notice},
     generate::piped,
-    model,
+    interrupt, model,
     schema::{Schema, read_text},
     toolbox,
 };
 use sconce::Options;
 use sconce_tools::{
     Format, Protocol, ToolChoice,
-    run::{Replay, Run, Trace},
+    run::{Cap, Replay, Run, Trace},
 };
 use std::{
     fs::{File, OpenOptions},
@@ -28,7 +28,7 @@ pub struct Arguments {
     /// Instructions
     #[arg(long, value_name = "TEXT")]
     system: Option<String>,
-    /// The answer's JSON Schema: a file, the schema itself, or with --schemas its NAME@VERSION
+    /// The answer's JSON Schema: a file, the schema itself, its short form, or with --schemas its NAME@VERSION
     #[arg(long, value_name = "S")]
     schema: Option<String>,
     /// A folder of versioned schemas
@@ -90,15 +90,18 @@ fn read_replay(path: &Path) -> Result<Replay, Failure> {
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode, Failure> {
-    let (replay, runtime) = (arguments.replay.as_deref().map(read_replay).transpose()?, crate::serve::runtime()?);
+    let (replay, runtime) = (arguments.replay.as_deref().map(read_replay).transpose()?, interrupt::runtime()?);
     let (mut run, _entered) =
         (replay.as_ref().map_or_else(|| arguments.task(), |replay| Ok(replay.run.clone()))?, runtime.enter());
     let (model, own) = (arguments.model.open()?, runtime.block_on(arguments.tools.router())?);
     let router = replay.as_ref().map_or(&own, |replay| &replay.router);
     Protocol::new(Format::of_model("", 0), router.registry().tools(), run.choice.clone())?;
     let (generator, mut trace) = (arguments.model.load(&model)?, arguments.trace()?);
-    (run.caps, run.cancel) = (arguments.tools.caps(run.caps), toolbox::cancelled_by_interrupt());
+    (run.caps, run.cancel) = (arguments.tools.caps(run.caps), interrupt::token(&runtime));
     let ending = runtime.block_on(run.start(&mut arguments.tools.model(&generator)?, router, &mut trace))?;
+    if ending.cap == Some(Cap::Cancelled) {
+        return Err(Failure::interrupted("the model and its tools are stopped"));
+    }
     let Some(answer) = &ending.answer else {
         return Err(Failure::running(ending.cap.map_or(String::new(), |cap| format!("there is no answer: {cap}"))));
     };

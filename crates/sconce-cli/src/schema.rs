@@ -1,6 +1,6 @@
 //! A schema on the command line: its text, and the files beside it that it refers to.
 
-use crate::failure::Failure;
+use crate::{failure::Failure, notation};
 use sconce::{Checker, Error, Options, SchemaErrorKind};
 use std::{
     fs::File,
@@ -25,6 +25,17 @@ pub fn read_text(source: io::Result<impl Read>, name: &str, most: usize) -> Resu
     Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
 }
 
+/// A schema's file, as JSON.
+fn read_document(path: &Path, options: &Options) -> Result<String, Failure> {
+    let name = path.display().to_string();
+    match read_text(File::open(path), &name, options.limits.schema_bytes)? {
+        text if notation::is_yaml(&name) => {
+            notation::from_yaml(&text).map_err(|cause| Failure::usage(format!("cannot read {name} as YAML: {cause}")))
+        }
+        text => Ok(text),
+    }
+}
+
 /// A schema that compiles.
 pub struct Schema {
     pub text: String,
@@ -34,16 +45,22 @@ pub struct Schema {
 }
 
 impl Schema {
-    /// Takes a file's name, the schema itself, or its `name@version` in a store.
+    /// Takes a file's name, the schema itself, its short form, or its `name@version` in a store.
     pub fn load(given: &str, store: Option<&Path>, mut options: Options) -> Result<Self, Failure> {
         let is_named = given.contains('@') && !given.contains(['{', '/']) && !Path::new(given).is_file();
         let store = store.filter(|_| is_named).map(sconce_server::Store::open).transpose().map_err(Failure::usage)?;
         let given = store.as_ref().map_or(Ok(given), |store| store.get(given)).map_err(Failure::usage)?;
-        let is_inline = (given.trim_start().starts_with(['{', '[']) || ["true", "false"].contains(&given))
-            && !Path::new(given).is_file();
-        let (name, file) = if is_inline { ("--schema", None) } else { (given, std::path::absolute(given).ok()) };
-        let text =
-            if is_inline { given.to_owned() } else { read_text(File::open(given), name, options.limits.schema_bytes)? };
+        let is_file = Path::new(given).is_file();
+        let is_inline = (given.trim_start().starts_with(['{', '[']) || ["true", "false"].contains(&given)) && !is_file;
+        let (name, file, text) = if is_inline {
+            ("--schema", None, given.to_owned())
+        } else if !is_file && notation::is_short(given) {
+            let fault =
+                |cause| Failure::usage(format!("there is no file `{given}`, and as a schema's short form, {cause}"));
+            ("--schema", None, notation::from_short(given).map_err(fault)?)
+        } else {
+            (given, std::path::absolute(given).ok(), read_document(given.as_ref(), &options)?)
+        };
         options.base_uri = file.as_ref().and_then(|path| Url::from_file_path(path).ok()).map(String::from);
         loop {
             let error = match Checker::json_schema(&text, options.clone()) {
@@ -57,9 +74,7 @@ impl Schema {
             {
                 match beside(file, &text, uri) {
                     Ok(path) => {
-                        let document =
-                            read_text(File::open(&path), &path.display().to_string(), options.limits.schema_bytes)?;
-                        options.documents.push((uri.clone(), document));
+                        options.documents.push((uri.clone(), read_document(&path, &options)?));
                         continue;
                     }
                     Err(cause) => failure = Failure::usage(format!("{error}, and {cause}")),
@@ -67,7 +82,9 @@ impl Schema {
             }
             let other = options.documents.iter().find(|document| Some(document.0.as_str()) == error.document());
             let (name, text) = other.map_or((name, &text), |(uri, text)| (uri, text));
-            return Err(error.span().into_iter().fold(failure, |failure, span| failure.pointing(name, text, span)));
+            // The span is one in the JSON that YAML became.
+            let span = error.span().filter(|_| !notation::is_yaml(name));
+            return Err(span.into_iter().fold(failure, |failure, span| failure.pointing(name, text, span)));
         }
     }
 }

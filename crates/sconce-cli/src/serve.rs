@@ -2,6 +2,7 @@
 
 use crate::{
     failure::{Failure, notice},
+    interrupt::{interrupted, runtime},
     model,
 };
 use sconce_server::{Config, Error, Server, Store};
@@ -32,20 +33,6 @@ pub struct Arguments {
     body_bytes: Option<NonZeroUsize>,
     #[command(flatten)]
     model: model::Arguments,
-}
-
-/// Waits for Ctrl-C, or for the signal with which a service is stopped.
-pub async fn interrupted() {
-    #[cfg(unix)]
-    if let Ok(mut terminate) = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate()) {
-        return tokio::select! { _ = terminate.recv() => {}, _ = tokio::signal::ctrl_c() => {} };
-    }
-    tokio::signal::ctrl_c().await.ok();
-}
-
-/// The model has the cores, and what is asynchronous needs little.
-pub fn runtime() -> Result<tokio::runtime::Runtime, Failure> {
-    tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().map_err(Failure::running)
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode, Failure> {

@@ -7,7 +7,7 @@ use crate::{
 use sconce_candle::Generator;
 use sconce_tools::{
     Call, Format,
-    run::{CancellationToken, Caps, LocalModel, Registry, Router},
+    run::{Caps, LocalModel, Registry, Router},
 };
 use std::{
     fs::File,
@@ -41,7 +41,7 @@ pub struct Arguments {
     #[arg(long, value_name = "SCOPE")]
     scope: Vec<String>,
     /// How calls are written [default: the model's own format]
-    #[arg(long, value_name = "NAME", value_parser = crate::constraint::format)]
+    #[arg(long, value_name = "NAME", value_parser = Format::named)]
     tool_format: Option<&'static Format>,
     /// Let the model reason for up to this many tokens before each reply
     #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
@@ -124,17 +124,4 @@ impl Arguments {
             .grant(&self.scope)
             .confirm(move |call| allowed.contains(&call.name) || is_confirmed(call)))
     }
-}
-
-/// A token that an interrupt cancels, which also stops the tools. A second one ends the process.
-pub fn cancelled_by_interrupt() -> CancellationToken {
-    let token = CancellationToken::new();
-    let cancel = token.clone();
-    tokio::spawn(async move {
-        crate::serve::interrupted().await;
-        cancel.cancel();
-        crate::serve::interrupted().await;
-        std::process::exit(130);
-    });
-    token
 }

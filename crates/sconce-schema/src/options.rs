@@ -42,6 +42,21 @@ impl Default for Limits {
     }
 }
 
+impl Limits {
+    /// Sets the field of this name. The error lists the names.
+    pub fn set(&mut self, name: &str, value: usize) -> Result<(), &'static str> {
+        match name {
+            "schema_bytes" => self.schema_bytes = value,
+            "nesting" => self.nesting = value,
+            "number_digits" => self.number_digits = value,
+            "automaton_states" => self.automaton_states = value,
+            "work" => self.work = value as u64,
+            _ => return Err("the limits are schema_bytes, nesting, number_digits, automaton_states and work"),
+        }
+        Ok(())
+    }
+}
+
 /// How to compile a schema. The default keeps every value that the specification calls valid.
 #[derive(Clone, Debug, Default)]
 pub struct Options {

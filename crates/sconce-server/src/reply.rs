@@ -122,6 +122,7 @@ impl Reply {
         while self.ready.is_empty() && !self.has_ended {
             match self.events.recv().await {
                 Some(Event::Tokens(count)) => self.usage.output += count,
+                Some(Event::Step(_)) => {}
                 Some(Event::Reasoning(text)) => self.ready.push_back(Item::Reasoning(text)),
                 Some(Event::Text(text)) => {
                     let deltas = self

@@ -47,8 +47,10 @@ impl Format {
     }
 
     /// The format of this name.
-    pub fn named(name: &str) -> Option<&'static Self> {
-        Self::all().iter().find(|format| format.name == name)
+    pub fn named(name: &str) -> Result<&'static Self, crate::Error> {
+        let known = || Vec::from_iter(Self::all().iter().map(Self::name)).join(", ");
+        let fault = || crate::Error::List(format!("there is no format `{name}`; the formats are {}", known()));
+        Self::all().iter().find(|format| format.name == name).ok_or_else(fault)
     }
 
     /// The format of a model with this chat template and this `hidden_size`.

@@ -7,7 +7,7 @@
 //! use sconce_tools::{Format, Protocol, Tool, ToolChoice};
 //!
 //! let tools = Tool::list(r#"[{"name": "now", "parameters": {"properties": {"zone": {"type": "string"}}}}]"#)?;
-//! let protocol = Protocol::new(Format::named("hermes").unwrap(), tools, ToolChoice::Auto)?;
+//! let protocol = Protocol::new(Format::named("hermes")?, tools, ToolChoice::Auto)?;
 //! let text = "One moment.\n<tool_call>\n{\"name\": \"now\", \"arguments\": {\"zone\": \"UTC\"}}\n</tool_call>";
 //! assert!(sconce::Checker::new(&protocol.piece()).unwrap().check(text.as_bytes()).is_ok());
 //!

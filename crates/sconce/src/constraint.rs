@@ -63,7 +63,7 @@ impl From<Language> for Options {
     }
 }
 
-pub(crate) fn compile(schema: &str, options: Options, escapes: Escapes, notes: bool) -> Result<Grammar, Error> {
+fn compile(schema: &str, options: Options, escapes: Escapes, notes: bool) -> Result<Grammar, Error> {
     let Options { language, limits, base_uri, documents, .. } = options;
     let key_order = match language {
         Language::Exact => KeyOrder::Free,
@@ -105,7 +105,7 @@ pub(crate) struct Rules {
 }
 
 impl Json {
-    fn new(
+    pub fn new(
         vocabulary: &Vocabulary,
         schema: &str,
         options: Options,

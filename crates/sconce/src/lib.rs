@@ -33,7 +33,7 @@ pub use checker::{Checker, Mismatch};
 pub use constraint::{Constraint, Language, Options};
 pub use error::{Error, Refusal};
 pub use grammar::{GrammarError, GrammarErrorKind, Piece};
-pub use mask::{allowed, allows};
+pub use mask::{allowed, allows, mask_half_logits, mask_logits};
 pub use matcher::{Matcher, fill_masks};
 pub use sconce_schema::{Error as SchemaError, ErrorKind as SchemaErrorKind, Limits, Note};
 pub use vocabulary::{Vocabulary, VocabularyOptions};

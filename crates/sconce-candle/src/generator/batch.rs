@@ -1,7 +1,7 @@
 //! Continuous batching: documents join and leave between any two passes, and each has its own constraint.
 
 use super::{
-    Finish, Generator, Output,
+    Finish, Generator, Output, Step,
     draft::Drafter,
     prefixes::{Place, Prefixes, common_length},
     row::Row,
@@ -47,6 +47,8 @@ pub enum Event {
     Reasoning(String),
     /// The next piece of its document.
     Text(String),
+    /// How the constraint bore on one token, if the job is [explained](Job::explained).
+    Step(Step),
     /// It has left the batch. This is its last event.
     Done(Result<Output, Error>),
 }
@@ -61,9 +63,9 @@ pub enum Event {
 /// while !batch.is_empty() {
 ///     for (ticket, event) in batch.step() {
 ///         match event {
-///             Event::Tokens(_) | Event::Reasoning(_) => {}
 ///             Event::Text(piece) => println!("{ticket:?} wrote {piece}"),
 ///             Event::Done(output) => println!("{ticket:?} is {}", output?.text),
+///             _ => {}
 ///         }
 ///     }
 /// }
@@ -188,6 +190,7 @@ impl<'a> Batch<'a> {
     fn pass(&mut self, memory: &mut Memory) -> Vec<Option<Error>> {
         let (counts, generator) = (self.plan(memory), self.generator);
         let (mut feeds, mut asked, mut masks, mut fed) = (Vec::new(), Vec::new(), Vec::new(), 0);
+        let is_sparse = generator.options.sparse_output && !self.rows.iter().any(|row| row.1.is_explained());
         let is_any_greedy = self.rows.iter().any(|row| row.1.is_greedy());
         for ((_, row), &count) in self.rows.iter_mut().zip(&counts).filter(|entry| *entry.1 > 0) {
             let read = row.sequence.len();
@@ -196,7 +199,7 @@ impl<'a> Batch<'a> {
             feeds.push(Feed { sequence: &mut row.sequence, tokens: &row.tokens[read..][..count] });
             fed += count;
         }
-        let wanted = generator.options.sparse_output.then_some(&masks[..]);
+        let wanted = is_sparse.then_some(&masks[..]);
         let mut run = || {
             let logits =
                 if fed == 0 { None } else { generator.decoder.pass(&mut memory.cache, &mut feeds, &asked, wanted)? };

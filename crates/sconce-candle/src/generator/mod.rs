@@ -2,6 +2,7 @@
 
 mod batch;
 mod draft;
+mod explain;
 mod prefixes;
 mod queue;
 mod row;
@@ -11,6 +12,7 @@ mod transcript;
 mod workers;
 
 pub use batch::{Batch, Event, Ticket};
+pub use explain::Step;
 pub use queue::Queue;
 
 use crate::{
@@ -149,7 +151,7 @@ impl Generator {
         loop {
             for (_, event) in batch.step() {
                 match event {
-                    Event::Tokens(_) | Event::Reasoning(_) => {}
+                    Event::Tokens(_) | Event::Reasoning(_) | Event::Step(_) => {}
                     Event::Text(piece) => is_cancelled = on_text(&piece).is_break(),
                     Event::Done(Ok(output)) if is_cancelled => {
                         return Ok(Output { finish: Finish::Cancelled, ..output });

@@ -41,6 +41,14 @@ impl<'a, L, E: From<Error>> Queue<'a, L, E> {
         self.slots.is_empty()
     }
 
+    /// Cancels the jobs that are running, and gives the results that were waiting behind them.
+    pub fn into_finished(self) -> impl Iterator<Item = (L, Result<Output, E>)> {
+        self.slots.into_iter().filter_map(|(label, slot)| match slot {
+            Slot::Done(result) => Some((label, result)),
+            Slot::Running(_) => None,
+        })
+    }
+
     /// Runs the model once, and gives the results that are now next in order.
     pub fn step(&mut self) -> Vec<(L, Result<Output, E>)> {
         for (ticket, event) in self.batch.step() {

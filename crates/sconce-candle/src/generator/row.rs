@@ -4,12 +4,12 @@
 //! are any, and otherwise the sampler picks one token. A draft only has the logits of later places computed early.
 
 use super::{
-    Event, Finish, Output,
+    Event, Finish, Output, Step,
     draft::{Drafter, Guess, Texts},
     prefixes::Place,
     transcript::Transcript,
 };
-use crate::{Error, Job, Sampler, decoder::Sequence, model::Thought};
+use crate::{Choice, Error, Job, Sampler, decoder::Sequence, model::Thought};
 use candle_core::Tensor;
 use sconce::{Matcher, Token, Vocabulary};
 use std::time::{Duration, Instant};
@@ -36,6 +36,15 @@ pub(super) struct Row {
     /// Of the reasoning, and of the answer, with how many tokens they have been given.
     transcripts: ([Transcript; 2], usize),
     started: Instant,
+    explaining: Option<Explaining>,
+}
+
+/// To be explained, forced tokens go through the model one by one, like any other.
+#[derive(Default)]
+struct Explaining {
+    /// The next one is last.
+    forced: Vec<Token>,
+    steps: Vec<Step>,
 }
 
 pub(super) struct Ask {
@@ -47,8 +56,8 @@ pub(super) struct Ask {
 
 impl Row {
     pub fn new(job: Job, drafts: bool) -> Self {
-        let Job { prompt, thought, mut matcher, is_json, sampler } = job;
-        let texts = drafts.then(|| Texts::new(&prompt, &mut matcher));
+        let Job { prompt, thought, mut matcher, is_json, sampler, is_explained } = job;
+        let texts = (drafts && !is_explained).then(|| Texts::new(&prompt, &mut matcher));
         let (matcher, answer, closer) = match thought {
             Some(Thought { matcher: reasoning, closer }) => (reasoning, Some(matcher), closer),
             None => (matcher, None, String::new()),
@@ -83,6 +92,7 @@ impl Row {
             matcher,
             sampler,
             started: Instant::now(),
+            explaining: is_explained.then(Explaining::default),
         };
         row.settle();
         row
@@ -90,6 +100,10 @@ impl Row {
 
     pub fn is_greedy(&self) -> bool {
         self.sampler.is_greedy()
+    }
+
+    pub fn is_explained(&self) -> bool {
+        self.explaining.is_some()
     }
 
     /// Appends a token that the matcher has accepted.
@@ -117,7 +131,7 @@ impl Row {
 
     fn take_forced(&mut self) -> usize {
         let before = self.tokens.len();
-        while !self.is_complete() {
+        while !self.is_complete() && !self.is_explained() {
             let mut forced = self.matcher.forced_tokens();
             forced.retain(|&token| self.matcher.accept(token).is_ok());
             if forced.is_empty() {
@@ -157,6 +171,28 @@ impl Row {
         }
     }
 
+    /// Has the matcher accept the next token. Gives it, and whether the budget forced it.
+    fn choose(&mut self, ask: &Ask, logits: &Tensor, best: Option<Token>) -> Result<(Token, bool), Error> {
+        let forced = self.explaining.as_mut().and_then(|Explaining { forced, .. }| {
+            if forced.is_empty() {
+                forced.extend(self.matcher.forced_tokens().into_iter().rev());
+            }
+            forced.pop().filter(|&token| self.matcher.accept(token).is_ok())
+        });
+        let mut sample = || self.sampler.sample_knowing(logits, &mut self.matcher, best);
+        let Choice { token, is_forced_by_budget } =
+            forced.map_or_else(&mut sample, |token| Ok(Choice { token, is_forced_by_budget: false }))?;
+        if let Some(Explaining { steps, .. }) = self.explaining.as_mut().filter(|_| self.answer.is_none()) {
+            steps.push(Step {
+                is_forced: forced.is_some(),
+                is_forced_by_budget,
+                ..Step::new(token, logits, &ask.mask)?
+            });
+            self.output.forced_tokens += usize::from(forced.is_some());
+        }
+        Ok((token, is_forced_by_budget))
+    }
+
     /// Picks tokens from the logits of the asks, for as long as they are the draft's. `best` may know the greedy picks.
     ///
     /// Gives the number of tokens that the model has read and that still stand.
@@ -169,17 +205,16 @@ impl Row {
         }
         self.output.passes += 1;
         for (index, ask) in asks.iter().enumerate() {
-            let choice =
-                self.sampler.sample_knowing(&logits.get(index)?, &mut self.matcher, best.get(index).copied())?;
-            drafter.learn(&ask.guess, choice.token);
-            if choice.is_forced_by_budget && self.answer.is_none() {
+            let (token, is_forced_by_budget) = self.choose(ask, &logits.get(index)?, best.get(index).copied())?;
+            drafter.learn(&ask.guess, token);
+            if is_forced_by_budget && self.answer.is_none() {
                 self.output.finish = Finish::Budget;
             }
             if !self.matcher.has_ended() {
-                self.push(choice.token);
+                self.push(token);
             }
             self.settle();
-            if self.is_done || drafted[index] != Some(choice.token) || asks[index + 1].len != self.tokens.len() {
+            if self.is_done || drafted[index] != Some(token) || asks[index + 1].len != self.tokens.len() {
                 return Ok(ask.len);
             }
             self.output.drafted_tokens += usize::from(self.answer.is_none());
@@ -196,6 +231,7 @@ impl Row {
         let count = len - std::mem::replace(given, len);
         self.output.reasoning.push_str(&reasoning);
         self.output.text.push_str(&text);
+        let steps = self.explaining.as_mut().map(|own| std::mem::take(&mut own.steps)).unwrap_or_default();
         [
             (count > 0).then_some(Event::Tokens(count)),
             (!reasoning.is_empty()).then_some(Event::Reasoning(reasoning)),
@@ -203,6 +239,7 @@ impl Row {
         ]
         .into_iter()
         .flatten()
+        .chain(steps.into_iter().map(Event::Step))
     }
 
     pub fn into_output(self) -> Output {

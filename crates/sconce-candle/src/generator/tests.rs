@@ -63,6 +63,28 @@ fn drafts_batching_prefix_reuse_and_sparse_output_change_nothing() {
 }
 
 #[test]
+fn an_explained_job_writes_the_same_and_has_a_step_for_each_token() {
+    let generator = Generator::load(&MODEL).unwrap();
+    for (job, expected) in jobs().into_iter().zip(generate(&generator)) {
+        let (mut batch, mut steps) = (generator.batch(), Vec::new());
+        batch.push(job.explained());
+        while !batch.is_empty() {
+            for (_, event) in batch.step() {
+                match event {
+                    Event::Step(step) => steps.push(step),
+                    Event::Done(output) => assert_eq!(documents(&[output.unwrap()]), documents(std::slice::from_ref(&expected))),
+                    _ => {}
+                }
+            }
+        }
+        assert_eq!(steps.iter().filter(|step| step.is_forced).count(), expected.forced_tokens);
+        assert_eq!(steps.iter().any(|step| step.is_forced_by_budget), expected.finish == Finish::Budget);
+        assert!(steps.len() == expected.tokens && steps.iter().all(|step| step.allowed > 0));
+        assert!(steps.iter().all(|step| step.wanted.is_none_or(|wanted| wanted.1 <= step.removed + 1e-6) && step.removed <= 1.0));
+    }
+}
+
+#[test]
 fn each_device_writes_the_same_greedy_documents() {
     let options = GeneratorOptions { quantize: Some(Quantization::None), ..Default::default() };
     let backends =
@@ -90,7 +112,7 @@ fn a_cancelled_job_leaves_the_others_as_they_were_and_frees_its_pages() {
     }
     for (_, event) in events.into_iter().filter(|event| event.0 == tickets[1]) {
         match event {
-            Event::Tokens(_) => {}
+            Event::Tokens(_) | Event::Step(_) => {}
             Event::Reasoning(piece) | Event::Text(piece) => streamed += &piece,
             Event::Done(output) => assert_eq!(output.unwrap().text, streamed),
         }

@@ -21,13 +21,7 @@ impl Transcript {
     /// A special token stands as its name, unless it is an end token.
     pub fn push(&mut self, vocabulary: &Vocabulary, tokens: &[Token], is_last: bool) -> String {
         for &token in tokens.iter().filter(|token| !vocabulary.end_tokens().contains(token)) {
-            self.bytes.extend(match vocabulary.bytes(token) {
-                [] => vocabulary
-                    .special_tokens()
-                    .find(|special| special.1 == token)
-                    .map_or(&[][..], |special| special.0.as_bytes()),
-                bytes => bytes,
-            });
+            self.bytes.extend(vocabulary.spelling(token));
         }
         // Only a grammar that takes any token at all can give bytes that are not UTF-8.
         let open = self.bytes.utf8_chunks().last().filter(|_| !is_last).map_or(0, |chunk| chunk.invalid().len());

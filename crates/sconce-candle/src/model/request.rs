@@ -111,6 +111,7 @@ pub struct Job {
     pub(crate) matcher: Matcher,
     pub(crate) is_json: bool,
     pub(crate) sampler: Sampler,
+    pub(crate) is_explained: bool,
 }
 
 /// The reasoning before an answer. Its own budget closes it.
@@ -121,6 +122,12 @@ pub(crate) struct Thought {
 }
 
 impl Job {
+    /// Has a [`Batch`](crate::Batch) give a [`Step`](crate::Step) for each token of the document. The text stays the same,
+    /// and takes longer.
+    pub fn explained(self) -> Self {
+        Self { is_explained: true, ..self }
+    }
+
     /// The tokens of the whole prompt, with the chat template's.
     pub fn prompt(&self) -> &[Token] {
         &self.prompt
@@ -186,7 +193,9 @@ impl Model {
             room -= budget;
         }
         match constraint.matcher_with_budget(max_tokens.map_or(room, |most| most.min(room))) {
-            Ok(matcher) => Ok(Job { prompt, thought, matcher, is_json: constraint.is_json(), sampler }),
+            Ok(matcher) => {
+                Ok(Job { prompt, thought, matcher, is_json: constraint.is_json(), sampler, is_explained: false })
+            }
             Err(_) if max_tokens.is_none_or(|most| most > room) => Err(too_long()),
             Err(error) => Err(error.into()),
         }

@@ -1,50 +1,10 @@
-//! Masks on logits. The loops are compiled for each vector instruction set, and the best is chosen at run time.
+//! Masks on a row of logits, and the best tokens that a mask allows.
 
 use crate::Error;
 use candle_core::{CpuStorage, InplaceOp1, Layout, Tensor};
 use half::{bf16, f16, slice::HalfFloatSliceExt};
-use pulp::{Arch, Simd, WithSimd, bytemuck::cast_slice_mut};
+use pulp::{Arch, Simd, WithSimd};
 use sconce::Token;
-
-/// Logits as their bits, so that one loop serves both kinds of half-precision float.
-struct Mask<'a, T> {
-    logits: &'a mut [T],
-    never: T,
-    mask: &'a [u32],
-}
-
-macro_rules! mask_lanes {
-    ($lane:ty, $lanes:ident, $split:ident, $splat:ident, $and:ident, $xor:ident, $min:ident, $sub:ident) => {
-        impl WithSimd for Mask<'_, $lane> {
-            type Output = ();
-
-            #[inline(always)]
-            fn with_simd<S: Simd>(self, simd: S) {
-                let Self { logits, never, mask } = self;
-                // Each lane picks its own bit from a copy of the mask's word, so it must be wide enough to hold them all.
-                let vectorised =
-                    if S::$lanes <= <$lane>::BITS as usize { logits.len() / S::$lanes * S::$lanes } else { 0 };
-                let (vectors, rest) = logits.split_at_mut(vectorised);
-                let mut bits = [simd.$splat(0)];
-                cast_slice_mut::<_, $lane>(&mut bits)
-                    .iter_mut()
-                    .zip(0..<$lane>::BITS)
-                    .for_each(|(lane, bit)| *lane = 1 << bit);
-                let (one, nevers) = (simd.$splat(1), simd.$splat(never));
-                for (index, vector) in S::$split(vectors).0.iter_mut().enumerate() {
-                    let word = mask.get(index * S::$lanes / 32).unwrap_or(&0) >> (index * S::$lanes % 32);
-                    let blocked = simd.$sub(simd.$min(simd.$and(simd.$splat(word as $lane), bits[0]), one), one);
-                    *vector = simd.$xor(*vector, simd.$and(simd.$xor(*vector, nevers), blocked));
-                }
-                let blocked = rest.iter_mut().zip(vectorised as Token..).filter(|entry| !sconce::allows(mask, entry.1));
-                blocked.for_each(|entry| *entry.0 = never);
-            }
-        }
-    };
-}
-
-mask_lanes!(u32, U32_LANES, as_mut_simd_u32s, splat_u32s, and_u32s, xor_u32s, min_u32s, sub_u32s);
-mask_lanes!(u16, U16_LANES, as_mut_simd_u16s, splat_u16s, and_u16s, xor_u16s, min_u16s, sub_u16s);
 
 struct MaskRow<'a>(&'a [u32]);
 
@@ -57,29 +17,11 @@ impl InplaceOp1 for MaskRow<'_> {
         let Some((start, end)) = layout.contiguous_offsets() else {
             candle_core::bail!("the logits must be contiguous")
         };
-        let (arch, mask) = (Arch::new(), self.0);
+        let half = |bits: &mut [u16], never| sconce::mask_half_logits(&mut bits[start..end], never, self.0);
         match storage {
-            CpuStorage::F32(logits) => {
-                arch.dispatch(Mask::<u32> {
-                    logits: cast_slice_mut(&mut logits[start..end]),
-                    never: f32::NEG_INFINITY.to_bits(),
-                    mask,
-                });
-            }
-            CpuStorage::F16(logits) => {
-                arch.dispatch(Mask {
-                    logits: logits[start..end].reinterpret_cast_mut(),
-                    never: f16::NEG_INFINITY.to_bits(),
-                    mask,
-                });
-            }
-            CpuStorage::BF16(logits) => {
-                arch.dispatch(Mask {
-                    logits: logits[start..end].reinterpret_cast_mut(),
-                    never: bf16::NEG_INFINITY.to_bits(),
-                    mask,
-                });
-            }
+            CpuStorage::F32(logits) => sconce::mask_logits(&mut logits[start..end], self.0),
+            CpuStorage::F16(logits) => half(logits.reinterpret_cast_mut(), f16::NEG_INFINITY.to_bits()),
+            CpuStorage::BF16(logits) => half(logits.reinterpret_cast_mut(), bf16::NEG_INFINITY.to_bits()),
             _ => candle_core::bail!("the logits must be f32, f16 or bf16"),
         }
         Ok(())

@@ -83,10 +83,9 @@ impl Entry {
             .map_err(late)?
             .map_err(|_| Failure::new("the tool panicked"))??;
         match self.output.as_ref().map(|schema| schema.check(result.to_string().as_bytes())) {
-            Some(Err(mismatch)) => Err(Failure::new(format!(
-                "the tool ran, but its result breaks its output schema at byte {}",
-                mismatch.offset
-            ))),
+            Some(Err(mismatch)) => {
+                Err(Failure::new(format!("the tool ran, but its result breaks its output schema: {mismatch}")))
+            }
             _ => Ok(result),
         }
     }
@@ -155,7 +154,7 @@ impl Router {
         entry
             .arguments
             .check(call.arguments.as_bytes())
-            .map_err(|mismatch| format!("the arguments break the tool's schema at byte {}", mismatch.offset))?;
+            .map_err(|mismatch| format!("the arguments break the tool's schema: {mismatch}"))?;
         let arguments =
             serde_json::from_str(&call.arguments).map_err(|cause| format!("the arguments cannot be read: {cause}"))?;
         self.hooks.iter().try_for_each(|hook| hook(&call.name, &arguments))?;

@@ -5,6 +5,7 @@
 mod allowance;
 pub(crate) mod alphabet;
 mod interior;
+mod logits;
 mod recipe;
 mod shapes;
 mod slice;
@@ -13,6 +14,7 @@ mod tables;
 mod walk;
 
 pub(crate) use allowance::Allowance;
+pub use logits::{mask_half_logits, mask_logits};
 pub(crate) use recipe::{Op, Recipes, apply};
 pub(crate) use sweep::{Allowed, Sweep, Sweeps};
 pub(crate) use tables::Tables;

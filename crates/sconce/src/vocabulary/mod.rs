@@ -117,6 +117,12 @@ impl Vocabulary {
         }
     }
 
+    /// Like [`bytes`](Self::bytes), but a special token stands as its name.
+    pub fn spelling(&self, token: Token) -> &[u8] {
+        let name = || self.special_tokens().find(|special| special.1 == token).map_or("", |special| special.0);
+        Some(self.bytes(token)).filter(|bytes| !bytes.is_empty()).unwrap_or_else(|| name().as_bytes())
+    }
+
     /// The bytes of a sequence of tokens.
     pub fn decode(&self, tokens: &[Token]) -> Vec<u8> {
         tokens.iter().flat_map(|&token| self.bytes(token)).copied().collect()

@@ -1,15 +1,28 @@
 //! The check of a whole text, which needs no model.
 
+mod mismatch;
+mod sample;
+
+pub use mismatch::Mismatch;
+
 use crate::{
-    ByteSet, Error, Note, Options, Piece, Vocabulary,
-    automaton::{Escapes, Grammar, Machine},
-    constraint::{Rules, compile},
+    ByteSet, Constraint, Error, Note, Options, Piece, Vocabulary,
+    automaton::{Grammar, Machine},
+    constraint::{Compiled, Json, Rules},
     matcher::{Parser, Recognizer},
 };
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, LazyLock},
+};
 
 /// How many bytes a parser is fed at a time. It keeps a record for each feed.
 const CHUNK: usize = 4096;
+
+/// Each byte is the token of its own number.
+static BYTES: LazyLock<Vocabulary> = LazyLock::new(|| {
+    Vocabulary::from_tokens((0..=255).map(|byte| vec![byte]), &[]).expect("256 bytes are within every limit")
+});
 
 /// A schema or a grammar compiled without a vocabulary, to check it or whole texts.
 ///
@@ -18,32 +31,21 @@ const CHUNK: usize = 4096;
 ///
 /// let checker = Checker::json_schema(r#"{"items": {"maximum": 9}}"#, Language::Default)?;
 /// assert!(checker.check(b"[1, 2]").is_ok());
-/// assert_eq!(checker.check(b"[1, 20]").unwrap_err().offset, 5);
+/// let mismatch = checker.check(b"[1, 20]").unwrap_err();
+/// assert_eq!((mismatch.offset, mismatch.pointer.as_deref()), (5, Some("/1")));
 /// # Ok::<(), sconce::Error>(())
 /// ```
-pub struct Checker(Kind);
-
-enum Kind {
-    Json(Box<Grammar>),
-    /// With the notes on all its schemas.
-    Rules(Arc<Rules>, Vec<Note>),
-}
-
-/// Where a text stops being the start of a valid document.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Mismatch {
-    /// The offset of the first byte that is refused, or the text's length if it ends too early.
-    pub offset: usize,
-    /// The bytes that would have been taken there.
-    pub expected: Vec<u8>,
+pub struct Checker {
+    /// For the vocabulary of bytes.
+    constraint: Constraint,
+    notes: Vec<Note>,
 }
 
 impl Checker {
     /// Compiles the text of a JSON Schema.
     pub fn json_schema(schema: &str, options: impl Into<Options>) -> Result<Self, Error> {
-        compile(schema, options.into(), Escapes::new(&ByteSet::ALL), true)
-            .map(|grammar| Self(Kind::Json(grammar.into())))
+        let json = Json::new(&BYTES, schema, options.into(), None, true)?;
+        Ok(Self { notes: json.grammar.schema.notes().to_vec(), constraint: Constraint(Compiled::Json(json.into())) })
     }
 
     /// Compiles a regex or a grammar. In a text, a special token stands as its name.
@@ -53,25 +55,21 @@ impl Checker {
 
     /// Like [`new`](Self::new), with options for the schemas in it.
     pub fn new_with(piece: &Piece, options: impl Into<Options>) -> Result<Self, Error> {
-        let bytes = Vocabulary::from_tokens((0..=255).map(|byte| vec![byte]), &[])?;
-        let rules = Rules::new(&bytes, piece, &options.into(), true)?;
+        let rules = Rules::new(&BYTES, piece, &options.into(), true)?;
         let notes = rules.network.values.iter().flat_map(|value| value.json.grammar.schema.notes()).cloned().collect();
-        Ok(Self(Kind::Rules(Arc::new(rules), notes)))
+        Ok(Self { notes, constraint: Constraint(Compiled::Rules(rules.into())) })
     }
 
     /// The keywords and formats that assert nothing, because the schema's draft does not define them.
     pub fn notes(&self) -> &[Note] {
-        match &self.0 {
-            Kind::Json(grammar) => grammar.schema.notes(),
-            Kind::Rules(_, notes) => notes,
-        }
+        &self.notes
     }
 
     /// Checks that `text` is a whole document of the language.
     pub fn check(&self, text: &[u8]) -> Result<(), Mismatch> {
-        match &self.0 {
-            Kind::Json(grammar) => check_json(grammar, text),
-            Kind::Rules(rules, _) => check_rules(rules, text),
+        match &self.constraint.0 {
+            Compiled::Json(json) => check_json(&json.grammar, text),
+            Compiled::Rules(rules) => check_rules(rules, text),
         }
     }
 }
@@ -84,7 +82,8 @@ fn check_json(grammar: &Grammar, text: &[u8]) -> Result<(), Mismatch> {
     if offset == text.len() && machine.may_end(&cursor) {
         return Ok(());
     }
-    Err(Mismatch { offset, expected: ByteSet::ALL.filter(|&byte| machine.after(&cursor, byte).is_some()).collect() })
+    let expected = ByteSet::ALL.filter(|&byte| machine.after(&cursor, byte).is_some());
+    Err(Mismatch::new(text, offset, expected.collect()).in_json(text))
 }
 
 fn check_rules(rules: &Arc<Rules>, text: &[u8]) -> Result<(), Mismatch> {
@@ -98,7 +97,7 @@ fn check_rules(rules: &Arc<Rules>, text: &[u8]) -> Result<(), Mismatch> {
     if offset == text.len() && parser.may_end(&place) {
         return Ok(());
     }
-    Err(Mismatch { offset, expected: ByteSet::ALL.filter(|&byte| parser.feed(&place, &[byte]).is_some()).collect() })
+    Err(Mismatch::new(text, offset, ByteSet::ALL.filter(|&byte| parser.feed(&place, &[byte]).is_some()).collect()))
 }
 
 impl fmt::Debug for Checker {
