@@ -228,7 +228,7 @@ fn reasoning_stays_off_standard_output_and_out_of_the_budget() {
     let (count, reasoning) =
         run.err.split_once("reasoning, ").and_then(|parts| parts.1.lines().next()?.split_once(" tokens: ")).unwrap();
     assert!(
-        run.status == 0 && (5..=17).contains(&count.parse().unwrap()) && !reasoning.contains("</think"),
+        run.status == 0 && (5..=12).contains(&count.parse().unwrap()) && !reasoning.contains("</think"),
         "{}",
         run.err
     );
@@ -269,4 +269,57 @@ fn a_refused_grammar_is_shown_with_its_place() {
     assert_fails(&sconce(&["check", "--grammar", "README.md"], ""), 2, &[".gbnf or .lark"]);
     assert_fails(&sconce(&["check", "--regex", "a(b"], ""), 2, &["unclosed group"]);
     assert_fails(&sconce(&["check", "--regex", "ab+", "--text", "-"], "abc\n"), 1, &["byte 2: expected `b`"]);
+}
+
+#[test]
+fn check_names_the_value_and_the_key_at_fault() {
+    let schema = r#"{"items": {"additionalProperties": false, "properties": {"a/b": {"minItems": 2, "items": {"maximum": 5}}}}}"#;
+    let check = |text| sconce(&["check", "--schema", schema, "--language", "default", "--text", "-"], text);
+    assert_fails(&check(r#"[{}, {"a/b": [1, 9]}]"#), 1, &["byte 17, in /1/a~1b/1:", "0-5"]);
+    assert_fails(&check(r#"[{"a/b": [1]}]"#), 1, &["in /0/a~1b:", "`,`"]);
+    assert_fails(&check(r#"[{"a\"": 1}]"#), 1, &["in /0:", r#"the key "a\"" is not allowed"#]);
+    assert_fails(&sconce(&["check", "--json", "--text", "-"], r#"{"a": 1, "\u0061": 2}"#), 1, &["is repeated"]);
+}
+
+#[test]
+fn samples_are_valid_and_a_seed_repeats_them() {
+    let sample =
+        || sconce(&["check", "--schema", "grammars/invoice.schema.json", "--sample", "30", "--seed", "1"], "").out;
+    let documents = sample();
+    assert!(documents == sample() && std::collections::HashSet::<_>::from_iter(documents.lines()).len() == 30);
+    documents.lines().for_each(|document| assert_valid(include_str!("../grammars/invoice.schema.json"), document));
+}
+
+#[test]
+fn a_schema_may_be_yaml_or_short() {
+    let folder = tempfile::tempdir().unwrap();
+    let yaml = "\u{feff}properties:\r\n\r\n  y: {const: no}\r\n  200: {$ref: größe.yml}\r\nrequired: [y, '200']\r\n";
+    fs::write(folder.path().join("my schema.yaml"), yaml).unwrap();
+    fs::write(folder.path().join("größe.yml"), "const: 12345678901234567890123").unwrap();
+    let check = |schema, text| sconce_in(folder.path(), &["check", "--schema", schema, "--text", "-"], text);
+    assert_eq!(check("my schema.yaml", r#"{"y": "no", "200": 12345678901234567890123}"#).out, "ok\n");
+    for short in ["name, age int: in years", "name: first, then last\r\n\r\nage int"] {
+        assert_eq!((check(short, r#"{"name": "", "age": 1}"#).status, check(short, r#"{"name": ""}"#).status), (0, 1));
+    }
+    assert_fails(&check("name, age integer", ""), 2, &["no file", "`integer`"]);
+    assert_fails(&check("a, b.json", ""), 2, &["cannot read"]);
+}
+
+#[test]
+fn explain_shows_where_the_mask_overrules_the_model() {
+    let run = sconce(&["generate", "--model", MODEL, "--regex", "Rome[.!]", "--explain", "The capital of France?"], "");
+    assert!(
+        run.out.starts_with("Rome") && run.err.contains("removed") && run.err.contains("the model wanted"),
+        "{}",
+        run.err
+    );
+}
+
+#[test]
+fn every_help_has_an_example_and_shells_have_completions() {
+    for command in ["help", "generate", "check", "serve", "run", "eval", "completions"] {
+        let help = sconce(&[command, "--help"][usize::from(command == "help")..], "").out;
+        assert!(help.contains("Example:") && !help.contains('\u{1b}'), "{help}");
+    }
+    assert!(sconce(&["completions", "zsh"], "").out.contains("--max-hops"));
 }

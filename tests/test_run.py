@@ -58,6 +58,9 @@ def test_a_mutating_command_needs_permission_and_a_replay_runs_nothing(tmp_path,
     again = sconce("run", "--model", MODEL, "--replay", trace)
     assert (again.stdout, again.returncode) == (run.stdout, 3) and not mark.exists()
     assert sconce("run", "--replay", trace, "--trace", trace, "--model", MODEL).returncode == 2 and calls(trace)
+    kept = commands[1].read_bytes()
+    assert sconce("run", "Go.", "--model", MODEL, *commands, "--trace", commands[1]).returncode == 2
+    assert commands[1].read_bytes() == kept and trace.stat().st_mode & 0o777 == 0o600
     assert sconce("generate", "Go.", "--model", MODEL, "--schemas", store, "--schema", "answer@2").stdout == '"two"\n'
 
 
@@ -70,15 +73,18 @@ def works(action):
     except OSError:
         return False
 reach = lambda: socket.create_connection(("127.0.0.1", int(sys.argv[1])))
-print(json.dumps([works(lambda: open("made", "w")), works(reach)]))
+local = lambda: not socket.socket(socket.AF_UNIX).connect("own.sock")
+print(json.dumps([works(lambda: open("made", "w")), works(reach), works(local)]))
 """
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.socket(socket.AF_UNIX) as local:
+        local.bind(str(tmp_path / "own.sock"))
+        local.listen()
         command = json.dumps([sys.executable, "-c", probe, str(listener.getsockname()[1])])
         for sandbox, works in [("false", True), ("true", False)]:
             declared = f"[tools.probe]\ncommand = {command}\nread_only = true\nsandbox = {sandbox}\n"
             (tmp_path / "tools.toml").write_text(declared)
             _, call = call_once("probe", tmp_path / "trace.jsonl", "--commands", tmp_path / "tools.toml")
-            assert call.get("result") == [works, works], call
+            assert call.get("result") == [works] * 3, call
     bare = {"PATH": str(tmp_path), "HOME": str(Path.home())}
     run, call = call_once("probe", tmp_path / "none.jsonl", "--commands", tmp_path / "tools.toml", env=bare)
     assert run.returncode == 2 and "bubblewrap" in run.stderr and call is None
@@ -92,3 +98,17 @@ def test_eval_scores_each_case_and_sums_up(tmp_path):
     first, second, last = map(json.loads, run.stdout.splitlines())
     assert (first["scores"]["outcome"], second["scores"]["outcome"], second["id"]) == (True, False, 3)
     assert last["totals"]["outcome"] == {"right": 1, "of": 2} and last["totals"]["selection"]["right"] == 2
+    (tmp_path / "cases.jsonl").write_text(json.dumps(case | {"calls": [{"name": "gone"}]}))
+    run = sconce("eval", tmp_path / "cases.jsonl", "--model", MODEL)
+    assert run.returncode == 2 and "line 1" in run.stderr and "`gone`" in run.stderr
+
+
+def test_reasoning_comes_out_of_the_cap_on_tokens(tmp_path):
+    (tmp_path / "tools.toml").write_text('[tools.one]\ncommand = ["sh", "-c", "sleep 99 & echo 1"]\nread_only = true')
+    trace, given = (
+        tmp_path / "trace.jsonl",
+        ["--commands", tmp_path / "tools.toml", "--think", 200, "--max-tokens", 120],
+    )
+    run, call = call_once("one", trace, *given)
+    spent = sum(json.loads(line).get("tokens", 0) for line in trace.read_text().splitlines())
+    assert run.stdout.strip() in ["true", "false"] and call["result"] == 1 and spent <= 120

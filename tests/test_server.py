@@ -5,6 +5,7 @@ import http.server
 import json
 import re
 import signal
+import socket
 import subprocess
 import threading
 import time
@@ -76,7 +77,7 @@ def test_only_an_allowed_page_may_call(url):
     assert status(url, CHAT, HELLO, {"Origin": "https://example.org", "Content-Type": "text/plain"}) == 403
     assert status(url, "/v1/models", headers={"Host": "rebound.example.org"}) == 403
     assert status(url, "/v1/models", headers={"Host": "localhost:1"}) == 200 and status(url, "/v1/files") == 404
-    with serving("--allow-origin", "https://example.org") as (_, other):
+    with serving("--allow-origin", "https://Example.org:443/") as (_, other):
         for origin, allowed in [("https://example.org", "https://example.org"), ("https://example.com", None)]:
             asking = {"Origin": origin, "Access-Control-Request-Method": "POST"}
             assert send(other, CHAT, None, asking, "OPTIONS")[1].getheader("Access-Control-Allow-Origin") == allowed
@@ -108,3 +109,11 @@ def test_shutdown_finishes_what_is_under_way():
         _, response = send(url, CHAT, ENDLESS | {"structured_outputs": {"regex": "([a-z]{1,6} ){40}"}})
         process.send_signal(signal.SIGTERM)
         assert response.read().endswith(b"data: [DONE]\n\n") and process.wait(20) == 0
+
+
+def test_a_client_that_stalls_in_its_headers_does_not_hold_up_the_shutdown():
+    with serving() as (process, url), socket.create_connection(("127.0.0.1", int(url.split(":")[-1]))) as client:
+        client.sendall(b"POST /v1/chat/completions HTTP/1.1\r\nHost: loc")
+        assert status(url, "/v1/models/any") == 200
+        process.send_signal(signal.SIGTERM)
+        assert process.wait(40) == 0

@@ -147,8 +147,8 @@ pub fn run(arguments: &Arguments, name: &str, started: Instant) -> Result<ExitCo
         bar.set_message(format!("{done} done"));
         io::Result::Ok(())
     };
-    let runtime = interrupt::runtime()?;
-    let interrupt = interrupt::token(&runtime);
+    let (runtime, interrupt) = (interrupt::runtime()?, Default::default());
+    interrupt::watch(&runtime, &interrupt);
     while !interrupt.is_cancelled() {
         let wait = if queue.is_empty() { IDLE } else { Duration::ZERO };
         match queue.has_room().then(|| jobs.recv_timeout(wait)) {

@@ -1,7 +1,7 @@
 //! `sconce eval`.
 
 use crate::{failure::Failure, interrupt, model, schema::read_text, toolbox};
-use sconce_tools::run::{Cap, Case, Router, Trace};
+use sconce_tools::run::{CancellationToken, Cap, Case, Registry, Router, Trace};
 use serde_json::{Value, json};
 use std::{
     fs::File,
@@ -24,25 +24,30 @@ pub struct Arguments {
 }
 
 /// Every line is checked before the model loads.
-fn read(name: &str) -> Result<Vec<Case>, Failure> {
+fn read(name: &str, shared: &Registry) -> Result<Vec<Case>, Failure> {
     let text = read_text(File::open(name), name, FILE_BYTES)?;
     let cases = text.lines().zip(1u64..).filter(|line| !line.0.trim().is_empty()).map(|(line, number)| {
         let fault = |cause: String| {
             Failure::usage(format!("line {number} of {name}: {}", cause.replace(" at line 1 column ", " at column ")))
         };
         let mut case: Case = serde_json::from_str(line).map_err(|cause| fault(cause.to_string()))?;
-        case.registry().map_err(|cause| fault(cause.to_string()))?;
+        case.registry()
+            .and_then(|own| case.check(own.as_ref().unwrap_or(shared)))
+            .map_err(|cause| fault(cause.to_string()))?;
         case.id = if case.id.is_null() { number.into() } else { case.id };
-        Ok(case)
+        Ok::<_, Failure>(case)
     });
-    cases.collect()
+    Some(cases.collect::<Result<Vec<_>, _>>()?)
+        .filter(|cases| !cases.is_empty())
+        .ok_or_else(|| Failure::usage(format!("{name} has no task")))
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode, Failure> {
-    let (cases, runtime) = (read(&arguments.cases)?, interrupt::runtime()?);
-    let (_entered, model) = (runtime.enter(), arguments.model.open()?);
-    let (shared, generator) = (runtime.block_on(arguments.tools.router())?, arguments.model.load(&model)?);
-    let (cancel, mut counts, mut failed) = (interrupt::token(&runtime), [[0; 2]; 4], 0);
+    let (runtime, cancel) = (interrupt::runtime()?, CancellationToken::new());
+    let (_entered, shared) = (runtime.enter(), runtime.block_on(arguments.tools.router(&cancel))?);
+    let (cases, model) = (read(&arguments.cases, shared.registry())?, arguments.model.open()?);
+    let (generator, mut counts, mut failed) = (arguments.model.load(&model)?, [[0; 2]; 4], 0);
+    interrupt::watch(&runtime, &cancel);
     for case in &cases {
         let (mut run, own) = (case.run(), case.registry()?.map(Router::new));
         (run.caps, run.cancel) = (arguments.tools.caps(run.caps), cancel.clone());

@@ -21,9 +21,8 @@ pub async fn interrupted() {
     tokio::signal::ctrl_c().await.ok();
 }
 
-/// A token that an interrupt cancels. A second one ends the process.
-pub fn token(runtime: &Runtime) -> CancellationToken {
-    let token = CancellationToken::new();
+/// From now on, an interrupt cancels the token. A second one ends the process.
+pub fn watch(runtime: &Runtime, token: &CancellationToken) {
     let cancel = token.clone();
     runtime.spawn(async move {
         interrupted().await;
@@ -31,5 +30,4 @@ pub fn token(runtime: &Runtime) -> CancellationToken {
         interrupted().await;
         std::process::exit(STATUS.into());
     });
-    token
 }

@@ -13,13 +13,14 @@ use sconce_tools::{
     run::{Cap, Replay, Run, Trace},
 };
 use std::{
-    fs::{File, OpenOptions},
-    io::{self, Write},
+    fs::File,
+    io::{self, Read, Write},
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
 const TRACE_BYTES: usize = 256 << 20;
+const TRACE_START: &[u8] = br#"{"version":1,"type":"start""#;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -76,13 +77,28 @@ impl Arguments {
         if self.replay.as_ref().is_some_and(|replay| replay.canonicalize().ok() == path.canonicalize().ok()) {
             return Err(Failure::usage("--trace would write over the trace that is replayed"));
         }
-        let mut options = OpenOptions::new();
-        // It holds whatever the tools gave.
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        let file = options.write(true).create(true).truncate(true).open(path);
-        file.map(Trace::new).map_err(|cause| Failure::usage(format!("cannot write {}: {cause}", path.display())))
+        create_trace(path)
+            .map(Trace::new)
+            .map_err(|cause| Failure::usage(format!("cannot write {}: {cause}", path.display())))
     }
+}
+
+/// A slip in the name must not cost another file.
+fn create_trace(path: &Path) -> io::Result<File> {
+    let mut start = Vec::new();
+    if path.is_file()
+        && File::open(path)?.take(TRACE_START.len() as u64).read_to_end(&mut start)? > 0
+        && start != TRACE_START
+    {
+        return Err(io::Error::other("the file is there already, and is not a trace"));
+    }
+    let file = File::create(path)?;
+    // It holds whatever the tools gave.
+    #[cfg(unix)]
+    if file.metadata()?.is_file() {
+        file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+    }
+    Ok(file)
 }
 
 fn read_replay(path: &Path) -> Result<Replay, Failure> {
@@ -93,17 +109,23 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Failure> {
     let (replay, runtime) = (arguments.replay.as_deref().map(read_replay).transpose()?, interrupt::runtime()?);
     let (mut run, _entered) =
         (replay.as_ref().map_or_else(|| arguments.task(), |replay| Ok(replay.run.clone()))?, runtime.enter());
-    let (model, own) = (arguments.model.open()?, runtime.block_on(arguments.tools.router())?);
+    let (model, own) = (arguments.model.open()?, runtime.block_on(arguments.tools.router(&run.cancel))?);
     let router = replay.as_ref().map_or(&own, |replay| &replay.router);
     Protocol::new(Format::of_model("", 0), router.registry().tools(), run.choice.clone())?;
     let (generator, mut trace) = (arguments.model.load(&model)?, arguments.trace()?);
-    (run.caps, run.cancel) = (arguments.tools.caps(run.caps), interrupt::token(&runtime));
+    run.caps = arguments.tools.caps(run.caps);
+    interrupt::watch(&runtime, &run.cancel);
     let ending = runtime.block_on(run.start(&mut arguments.tools.model(&generator)?, router, &mut trace))?;
     if ending.cap == Some(Cap::Cancelled) {
         return Err(Failure::interrupted("the model and its tools are stopped"));
     }
     let Some(answer) = &ending.answer else {
-        return Err(Failure::running(ending.cap.map_or(String::new(), |cap| format!("there is no answer: {cap}"))));
+        let cause = if ending.cap == Some(Cap::Time) {
+            "--max-seconds stopped the run"
+        } else {
+            "--max-tokens left no room for one"
+        };
+        return Err(Failure::running(format!("there is no answer: {cause}")));
     };
     writeln!(io::stdout(), "{answer}")?;
     ending.cap.into_iter().for_each(|cap| notice(format_args!("note: {cap}")));

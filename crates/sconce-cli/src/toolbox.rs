@@ -7,7 +7,7 @@ use crate::{
 use sconce_candle::Generator;
 use sconce_tools::{
     Call, Format,
-    run::{Caps, LocalModel, Registry, Router},
+    run::{CancellationToken, Caps, LocalModel, Registry, Router},
 };
 use std::{
     fs::File,
@@ -61,7 +61,7 @@ pub struct Arguments {
 }
 
 /// Without a terminal there is nobody to ask, and the answer is no.
-fn is_confirmed(call: &Call) -> bool {
+fn is_confirmed(call: &Call, cancel: &CancellationToken) -> bool {
     // What the model wrote must not be able to redraw the question.
     let shown = |c: char| if c.is_ascii_graphic() || c == ' ' { c.to_string() } else { c.escape_debug().to_string() };
     if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
@@ -72,11 +72,16 @@ fn is_confirmed(call: &Call) -> bool {
         return false;
     }
     let arguments = serde_json::from_str::<serde_json::Value>(&call.arguments).unwrap_or_default();
+    // What was typed before the question is no answer to it.
+    #[cfg(unix)]
+    rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush).ok();
     notice(format_args!("Run {} {}? [y/N]", call.name, String::from_iter(arguments.to_string().chars().map(shown))));
-    io::stdin()
-        .lines()
-        .next()
-        .is_some_and(|line| line.is_ok_and(|line| ["y", "yes"].contains(&&*line.trim().to_lowercase())))
+    let answer = std::thread::spawn(|| io::stdin().lines().next()?.ok());
+    while !answer.is_finished() && !cancel.is_cancelled() {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    let is_yes = |line: String| ["y", "yes"].contains(&&*line.trim().to_lowercase());
+    !cancel.is_cancelled() && answer.join().is_ok_and(|line| line.is_some_and(is_yes))
 }
 
 impl Arguments {
@@ -100,7 +105,7 @@ impl Arguments {
         Ok(model)
     }
 
-    pub async fn router(&self) -> Result<Router, Failure> {
+    pub async fn router(&self, cancel: &CancellationToken) -> Result<Router, Failure> {
         let mut registry = Registry::default();
         for command in &self.mcp {
             registry
@@ -119,9 +124,9 @@ impl Arguments {
         }
         self.read_only.iter().try_for_each(|name| registry.change(name, |policy| policy.is_mutating = false))?;
         self.allow.iter().try_for_each(|name| registry.change(name, |_| {}))?;
-        let allowed = self.allow.clone();
+        let (allowed, cancel) = (self.allow.clone(), cancel.clone());
         Ok(Router::new(registry)
             .grant(&self.scope)
-            .confirm(move |call| allowed.contains(&call.name) || is_confirmed(call)))
+            .confirm(move |call| allowed.contains(&call.name) || is_confirmed(call, &cancel)))
     }
 }

@@ -25,6 +25,9 @@ fn read_message(ask: &mut Ask, mut message: Fields) -> Result<(), Fault> {
     if !["user", "assistant", "system"].contains(&&*role) {
         return Err(message.fault("role", format!("`{role}` is not supported")));
     }
+    if !message.has("content") {
+        return Err(message.fault("content", "it is required"));
+    }
     for mut block in message.blocks("content")? {
         match (&*block.required::<String>("type")?, &*role) {
             ("text", _) => texts.push(block.required("text")?),
@@ -122,6 +125,7 @@ impl Api for Anthropic {
                     );
                 }
             };
+            thinking.pass_over_neutral(&json!({"display": "summarized"}));
             thinking.finish()?;
         }
         let left = fields.required::<usize>("max_tokens")?.checked_sub(ask.conversation.think).filter(|&left| left > 0);

@@ -28,6 +28,10 @@ impl Fields {
         Fault::of(&self.path(key), cause)
     }
 
+    pub fn has(&self, key: &str) -> bool {
+        self.unread.contains_key(key)
+    }
+
     pub fn value(&mut self, key: &str) -> Option<Value> {
         self.unread.shift_remove(key)
     }

@@ -1,22 +1,21 @@
 //! Who may call: a client with the key, if there is one, and no web page that was not allowed.
 
 use crate::{Config, Error, fault::Fault};
-use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri, header, uri::Authority};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header, uri::Authority};
 use std::net::IpAddr;
 use subtle::ConstantTimeEq;
 use tower_http::cors::{AllowHeaders, Any, CorsLayer};
 
-pub(crate) fn cors(config: &Config) -> Result<CorsLayer, Error> {
-    let checked = config.origins.iter().map(|origin| {
-        let is_origin = origin.parse::<Uri>().is_ok_and(|uri| {
-            uri.scheme().zip(uri.authority()).is_some_and(|(scheme, host)| *origin == format!("{scheme}://{host}"))
-        });
-        HeaderValue::from_str(origin).ok().filter(|_| is_origin).ok_or_else(|| Error::Origin(origin.clone()))
-    });
-    Ok(CorsLayer::new()
-        .allow_origin(checked.collect::<Result<Vec<_>, _>>()?)
-        .allow_methods(Any)
-        .allow_headers(AllowHeaders::mirror_request()))
+/// An origin as browsers write it: in small letters, and without its scheme's own port.
+pub(crate) fn origin(given: &str) -> Result<String, Error> {
+    let url = url::Url::parse(given).ok().filter(|url| ["", "/"].contains(&url.path()));
+    let written = |url: url::Url| Some(format!("{}://{}", url.scheme(), url.has_host().then(|| url.authority())?));
+    url.and_then(written).ok_or_else(|| Error::Origin(given.to_owned()))
+}
+
+pub(crate) fn cors(config: &Config) -> CorsLayer {
+    let origins = Vec::from_iter(config.origins.iter().filter_map(|origin| HeaderValue::from_str(origin).ok()));
+    CorsLayer::new().allow_origin(origins).allow_methods(Any).allow_headers(AllowHeaders::mirror_request())
 }
 
 fn is_loopback(host: &HeaderValue) -> bool {

@@ -6,6 +6,7 @@
 mod anthropic;
 mod ask;
 mod compile;
+mod connections;
 mod engine;
 mod fault;
 mod fields;
@@ -93,12 +94,13 @@ pub struct Server {
 impl Server {
     /// Fails if the address is not loopback and there is no API key.
     pub async fn bind(host: &str, port: u16, mut config: Config) -> Result<Self, Error> {
-        config.api_key.take_if(|key| key.is_empty());
+        // A header cannot carry whitespace at its ends.
+        config.api_key = config.api_key.map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
         let addresses = Vec::from_iter(tokio::net::lookup_host((host, port)).await?);
         if let Some(open) = addresses.iter().find(|address| !address.ip().is_loopback() && config.api_key.is_none()) {
             return Err(Error::NeedsKey(open.ip()));
         }
-        guard::cors(&config).map(drop)?;
+        config.origins = config.origins.iter().map(|origin| guard::origin(origin)).collect::<Result<_, _>>()?;
         Ok(Self { listener: TcpListener::bind(&addresses[..]).await?, config })
     }
 
@@ -120,8 +122,7 @@ impl Server {
         );
         let state =
             State { config, compiler, engine: engine::Engine::start(generator, metrics.clone())?, places, metrics };
-        // A token is a small write, and must not wait for the next.
-        let listener = axum::serve::ListenerExt::tap_io(listener, |socket| _ = socket.set_nodelay(true));
-        Ok(axum::serve(listener, routes::router(Arc::new(state))?).with_graceful_shutdown(shutdown).await?)
+        connections::serve(listener, routes::router(Arc::new(state)), shutdown).await;
+        Ok(())
     }
 }

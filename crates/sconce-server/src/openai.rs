@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 /// The tokens of reasoning for each `reasoning_effort`.
-const EFFORTS: [(&str, usize); 6] =
-    [("none", 0), ("minimal", 64), ("low", 256), ("medium", 1024), ("high", 4096), ("xhigh", 16384)];
+const EFFORTS: [(&str, usize); 7] =
+    [("none", 0), ("minimal", 64), ("low", 256), ("medium", 1024), ("high", 4096), ("xhigh", 16384), ("max", 65536)];
 
 pub(crate) struct OpenAi {
     /// The fields that every chunk and the whole reply start with.
@@ -25,7 +25,11 @@ pub(crate) struct OpenAi {
 }
 
 fn read_message(ask: &mut Ask, mut message: Fields) -> Result<(), Fault> {
-    let (role, content) = (message.required::<String>("role")?, message.text("content")?);
+    let role = message.required::<String>("role")?;
+    if role != "assistant" && !message.has("content") {
+        return Err(message.fault("content", "it is required"));
+    }
+    let content = message.text("content")?;
     let calls = message.blocks("tool_calls")?.into_iter().map(|mut call| {
         let mut function = call.object("function")?.ok_or_else(|| call.fault("function", "it is required"))?;
         let arguments = serde_json::from_str::<Value>(&function.required::<String>("arguments")?)
@@ -135,9 +139,8 @@ impl Api for OpenAi {
             .find(|known| known.0 == effort)
             .ok_or_else(|| fields.fault("reasoning_effort", format!("`{effort}` is not supported")))?
             .1;
-        // The budget counts the reasoning too.
-        ask.conversation.think = newer.or(older).map_or(think, |most| think.min(most / 2));
-        ask.conversation.max_tokens = newer.or(older).map(|most| most - ask.conversation.think);
+        ask.conversation.max_tokens = newer.or(older);
+        ask.conversation.think_within_budget(think);
         let includes_usage = fields.value("stream_options").is_some_and(|options| options["include_usage"] == true);
         fields.pass_over(&[
             "model",

@@ -1,7 +1,7 @@
 //! The routes, and the way of a request through the guards, the queue and the compiler to its reply.
 
 use crate::{
-    Error, State, Store,
+    State, Store,
     anthropic::Anthropic,
     ask::Ask,
     fault::Fault,
@@ -101,11 +101,17 @@ async fn generate<A: Api>(extract::State(state): Shared, body: Body) -> Response
     answer::<A>(state, body).await.unwrap_or_else(|fault| refusal(&fault, A::error))
 }
 
-/// It has the fields of both APIs' lists.
-async fn models(extract::State(state): Shared) -> Json<Value> {
+/// It has the fields of both APIs.
+async fn model(extract::State(state): Shared) -> Json<Value> {
     let name = &state.config.name;
-    let model = json!({"id": name, "object": "model", "created": 0, "owned_by": "local", "type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z", "lifecycle": "active"});
-    Json(json!({"object": "list", "data": [model], "has_more": false, "first_id": name, "last_id": name}))
+    Json(
+        json!({"id": name, "object": "model", "created": 0, "owned_by": "local", "type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z", "lifecycle": "active"}),
+    )
+}
+
+async fn models(state: Shared) -> Json<Value> {
+    let Json(model) = model(state).await;
+    Json(json!({"object": "list", "data": [model], "has_more": false, "first_id": model["id"], "last_id": model["id"]}))
 }
 
 async fn health(extract::State(state): Shared) -> Response {
@@ -128,22 +134,28 @@ async fn guarded(extract::State(state): Shared, request: Request, next: Next) ->
         .and_then(|()| if is_open { Ok(()) } else { guard::check_key(&state.config, request.headers()) });
     let response = match checked {
         Ok(()) if route == "other" => refusal(&Fault::new(StatusCode::NOT_FOUND, "there is no such route"), error),
-        Ok(()) => next.run(request).await,
+        Ok(()) => match next.run(request).await {
+            wrong if wrong.status() == StatusCode::METHOD_NOT_ALLOWED => {
+                refusal(&Fault::new(wrong.status(), "this route takes another method"), error)
+            }
+            response => response,
+        },
         Err(fault) => refusal(&fault, error),
     };
     state.metrics.requests.get_or_create(&[("route", route), ("status", response.status().as_str().to_owned())]).inc();
     response
 }
 
-pub(crate) fn router(state: Arc<State>) -> Result<Router, Error> {
+pub(crate) fn router(state: Arc<State>) -> Router {
     let routes = Router::new()
         .route("/v1/chat/completions", post(generate::<OpenAi>))
         .route("/v1/messages", post(generate::<Anthropic>))
         .route("/v1/models", get(models))
+        .route("/v1/models/{*name}", get(model))
         .route("/health", get(health))
         .route("/metrics", get(metrics));
-    Ok(routes
+    routes
         .layer(middleware::from_fn_with_state(state.clone(), guarded))
-        .layer(guard::cors(&state.config)?)
-        .with_state(state))
+        .layer(guard::cors(&state.config))
+        .with_state(state)
 }

@@ -39,7 +39,9 @@ impl Store {
                 false => files.push((name, path)),
             }
         }
-        for (name, path) in files.iter().filter_map(|(name, path)| Some((name.strip_suffix(".json")?, path))) {
+        for (name, path) in files.iter().filter_map(|(name, path)| {
+            Some((name.rsplit_once('.').filter(|parts| parts.1.eq_ignore_ascii_case("json"))?.0, path))
+        }) {
             if !name.contains('@') {
                 return Err(fault(path, "its name has no version; call it NAME@VERSION.json"));
             }

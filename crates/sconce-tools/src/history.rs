@@ -71,7 +71,12 @@ impl Protocol {
                     let earlier = rewritten
                         .pop_if(|_| follows_result)
                         .map_or(String::new(), |last| format!("{}\n", last["content"].as_str().unwrap_or_default()));
-                    message = json!({"role": "user", "content": format!("{earlier}<tool_response>\n{}\n</tool_response>", defused(content))});
+                    let name = message["name"].as_str().unwrap_or("that you called");
+                    let result = format!(
+                        "The function {name} returned:\n<tool_response>\n{}\n</tool_response>",
+                        defused(content)
+                    );
+                    message = json!({"role": "user", "content": earlier + &result});
                 }
                 Some(_) if message["role"] == "assistant" => {
                     message = json!({"role": "assistant", "content": self.written(content, message["tool_calls"].as_array().map_or(&[], Vec::as_slice), wraps)});
@@ -80,6 +85,18 @@ impl Protocol {
             }
             rewritten.push(message);
             follows_result = is_result;
+        }
+        // A model that was not trained on results echoes them, unless it is told what comes next.
+        if let Some(Value::String(last)) = rewritten
+            .last_mut()
+            .filter(|_| follows_result && self.format.instructions.is_some())
+            .map(|last| &mut last["content"])
+        {
+            *last += match (wraps && self.callable().next().is_some(), self.answer.is_some()) {
+                (true, _) => "\nNow answer my question, or call another function with this result.",
+                (false, true) => "\nNow answer my question.",
+                (false, false) => "\nNow answer my question in a sentence.",
+            };
         }
         rewritten
     }

@@ -47,6 +47,13 @@ impl Tool {
         let name =
             function["name"].as_str().ok_or_else(|| Error::List("a tool needs a `name` that is a string".into()))?;
         let parameters = ["parameters", "inputSchema", "input_schema"].into_iter().find_map(|key| function.get(key));
+        let is_slip = |key: &&String| ["param", "input", "arg", "schema"].iter().any(|start| key.starts_with(start));
+        let keys = function.as_object().into_iter().flat_map(|fields| fields.keys());
+        if let Some(key) = keys.filter(|key| parameters.is_none() && *key != "input_examples").find(is_slip) {
+            return Err(Error::List(format!(
+                "the tool `{name}` has `{key}`; the schema of its arguments is `parameters`"
+            )));
+        }
         Self::new(name, function["description"].as_str().unwrap_or_default(), parameters.cloned().unwrap_or_default())
     }
 

@@ -72,7 +72,9 @@ fn an_explained_job_writes_the_same_and_has_a_step_for_each_token() {
             for (_, event) in batch.step() {
                 match event {
                     Event::Step(step) => steps.push(step),
-                    Event::Done(output) => assert_eq!(documents(&[output.unwrap()]), documents(std::slice::from_ref(&expected))),
+                    Event::Done(output) => {
+                        assert_eq!(documents(&[output.unwrap()]), documents(std::slice::from_ref(&expected)))
+                    }
                     _ => {}
                 }
             }
@@ -80,7 +82,11 @@ fn an_explained_job_writes_the_same_and_has_a_step_for_each_token() {
         assert_eq!(steps.iter().filter(|step| step.is_forced).count(), expected.forced_tokens);
         assert_eq!(steps.iter().any(|step| step.is_forced_by_budget), expected.finish == Finish::Budget);
         assert!(steps.len() == expected.tokens && steps.iter().all(|step| step.allowed > 0));
-        assert!(steps.iter().all(|step| step.wanted.is_none_or(|wanted| wanted.1 <= step.removed + 1e-6) && step.removed <= 1.0));
+        assert!(
+            steps
+                .iter()
+                .all(|step| step.wanted.is_none_or(|wanted| wanted.1 <= step.removed + 1e-6) && step.removed <= 1.0)
+        );
     }
 }
 

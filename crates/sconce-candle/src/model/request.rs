@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 /// The markers that models put around their reasoning, and what follows the second. A model without any uses the first.
 const MARKERS: [[&str; 3]; 2] = [["<think>", "</think>", "\n\n"], ["[THINK]", "[/THINK]", ""]];
 
+/// Half of fewer would go to the markers around the reasoning.
+const FEW_TOKENS: usize = 24;
+
 /// A longer regex, list of choices or grammar would fill the context.
 const SHOWN_BYTES: usize = 4096;
 
@@ -92,6 +95,12 @@ impl Conversation {
     /// Asks for a text of a grammar.
     pub fn ask_for_grammar(&mut self, grammar: &str) {
         self.ask_for("text that follows this grammar", grammar);
+    }
+
+    /// Sets the reasoning to `most` tokens, which come out of `max_tokens`. It gets half of those at most, and none of a few.
+    pub fn think_within_budget(&mut self, most: usize) {
+        self.think = self.max_tokens.map_or(most, |all| if all < FEW_TOKENS { 0 } else { most.min(all / 2) });
+        self.max_tokens = self.max_tokens.map(|all| all - self.think);
     }
 
     /// Asks for JSON of a schema, or for any JSON.
@@ -188,7 +197,7 @@ impl Model {
             let closing = reasoning.matcher().completion(room).ok_or_else(too_long)?.len();
             let needed = || constraint.matcher().completion(room).map_or(room, |tokens| tokens.len());
             let kept = max_tokens.unwrap_or_else(|| needed().max(room / 2));
-            let budget = closing + conversation.think.min((room - closing).saturating_sub(kept));
+            let budget = closing.max(conversation.think.min(room.saturating_sub(kept)));
             thought = Some(Thought { matcher: reasoning.matcher_with_budget(budget)?, closer: closer.to_owned() });
             room -= budget;
         }

@@ -96,17 +96,29 @@ impl Source {
 
     /// A file that is on this machine already.
     pub fn local(&self, file: &str) -> Option<PathBuf> {
+        self.known(file).flatten()
+    }
+
+    /// `None` if only the hub could tell. The cache also remembers the files that a model lacks.
+    fn known(&self, file: &str) -> Option<Option<PathBuf>> {
         let (owner, model) = hf_hub::split_id(&self.name);
-        match &self.hub {
-            Some(hub) => hub.model(owner, model).download_file().filename(file).local_files_only(true).send().ok(),
-            None => Some(Path::new(&self.name).join(file)).filter(|path| path.is_file()),
+        match self
+            .hub
+            .as_ref()
+            .map(|hub| hub.model(owner, model).download_file().filename(file).local_files_only(true).send())
+        {
+            Some(Err(HFError::EntryNotFound { .. })) => Some(None),
+            Some(cached) => cached.ok().map(Some),
+            None => Some(Some(Path::new(&self.name).join(file)).filter(|path| path.is_file())),
         }
     }
 
     /// A file, downloaded if need be, or `None` if the model has no such file.
     pub fn optional(&self, file: &str) -> Result<Option<PathBuf>, Error> {
-        let local = self.local(file);
-        let Some(hub) = self.hub.as_ref().filter(|_| local.is_none() && !is_offline()) else { return Ok(local) };
+        let known = self.known(file);
+        let Some(hub) = self.hub.as_ref().filter(|_| known.is_none() && !is_offline()) else {
+            return Ok(known.flatten());
+        };
         let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes} {eta}")
             .unwrap_or_else(|_| ProgressStyle::default_bar());
         let (bar, (owner, model)) =

@@ -31,9 +31,7 @@ class LogitsProcessor(transformers.LogitsProcessor):
 
     supports_continuous_batching = False
 
-    def __init__(
-        self, tokenizer: Any, schema: Any = None, max_tokens: int | None = None, **source: Any
-    ) -> None:
+    def __init__(self, tokenizer: Any, schema: Any = None, max_tokens: int | None = None, **source: Any) -> None:
         self.vocabulary = _vocabulary_of(tokenizer)
         if not self.vocabulary.end_tokens:
             raise VocabularyError("the tokenizer has no end token, so generation could not stop; set its eos_token")

@@ -21,9 +21,6 @@ const TRY_AGAIN: i32 = 75;
 /// How much of a failed program's standard error the model is shown.
 const ERROR_BYTES: u64 = 2048;
 
-/// No network, no other process, and no file that can be written. `/run` is hidden for the sockets in it.
-const SANDBOX: &str = "--ro-bind / / --dev /dev --proc /proc --tmpfs /run --unshare-all --cap-drop ALL --die-with-parent --new-session --";
-
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
@@ -56,6 +53,7 @@ struct Declared {
 struct Program {
     /// The first is an absolute path.
     words: Vec<OsString>,
+    bubblewrap: Option<OsString>,
     folder: PathBuf,
     env: BTreeMap<String, String>,
     output_bytes: u64,
@@ -82,16 +80,13 @@ impl Program {
     fn new(declared: &Declared, command: &[String], folder: &Path) -> Result<Self, String> {
         let find = |program: &str| which::which_in(program, std::env::var_os("PATH"), folder).map(OsString::from);
         let (program, rest) = command.split_first().ok_or("its `command` is empty")?;
-        let mut words = Vec::new();
-        if declared.sandbox {
-            words
-                .push(find("bwrap").map_err(|_| "it asks for the sandbox, and bubblewrap (`bwrap`) is not installed")?);
-            words.extend(SANDBOX.split(' ').map(OsString::from));
-        }
-        words.push(find(program).map_err(|_| format!("there is no program `{program}` that can be run"))?);
+        let missing = |_| "it asks for the sandbox, and bubblewrap (`bwrap`) is not installed";
+        let bubblewrap = declared.sandbox.then(|| find("bwrap")).transpose().map_err(missing)?;
+        let mut words = vec![find(program).map_err(|_| format!("there is no program `{program}` that can be run"))?];
         words.extend(rest.iter().map(OsString::from));
         Ok(Self {
             words,
+            bubblewrap,
             folder: folder.to_owned(),
             env: declared.env.clone(),
             output_bytes: declared.output_bytes.unwrap_or(1 << 20),
@@ -99,13 +94,15 @@ impl Program {
     }
 
     async fn call(&self, arguments: Value, context: Context) -> io::Result<Result<Value, Failure>> {
-        let mut command = tokio::process::Command::new(&self.words[0]);
-        command.args(&self.words[1..]).current_dir(&self.folder).env_clear().envs(&self.env);
+        let (walls, _filter) = self.bubblewrap.as_ref().map(|_| super::sandbox::arguments()).transpose()?.unzip();
+        let words = Vec::from_iter(self.bubblewrap.iter().chain(walls.iter().flatten()).chain(&self.words));
+        let mut command = tokio::process::Command::new(words[0]);
+        command.args(&words[1..]).current_dir(&self.folder).env_clear().envs(&self.env);
         command.env("SCONCE_IDEMPOTENCY_KEY", context.idempotency_key).kill_on_drop(true);
         #[cfg(unix)]
         command.process_group(0);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        let _group = Group(child.id());
+        let group = Group(child.id());
         let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
         let ((mut input, mut output), mut errors) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
         // A program need not read its arguments.
@@ -123,7 +120,9 @@ impl Program {
             )
                 .0)
         };
-        let (_, output, errors, status) = tokio::try_join!(write, read, complain, child.wait())?;
+        // What it left running would hold the pipes open.
+        let end = async { child.wait().await.inspect(|_| drop(group)) };
+        let (_, output, errors, status) = tokio::try_join!(write, read, complain, end)?;
         let cause = format!("the command failed ({status}): {}", String::from_utf8_lossy(&errors).trim());
         Ok(match status.code() {
             Some(0) => {
@@ -182,10 +181,12 @@ impl Registry {
                 }
                 None if declared.sandbox
                     || !declared.env.is_empty()
+                    || !declared.description.is_empty()
+                    || declared.output_bytes.is_some()
                     || !declared.parameters.is_null()
                     || self.change(&name, |_| {}).is_err() =>
                 {
-                    return Err(fault("it needs a `command`"));
+                    return Err(fault("it needs a `command`, unless it only sets the policy of an MCP server's tool"));
                 }
                 None => {}
             }

@@ -1,15 +1,16 @@
 //! The loop: the model replies, its calls are run, and it sees their results, until it answers or a cap trips.
 
-use super::{CancellationToken, Outcome, Router, Trace};
+use super::{CancellationToken, Outcome, Router, Trace, router::CUT_SHORT};
 use crate::{Call, Error, Format, Protocol, ToolChoice};
 use sconce::Options;
 use sconce_candle::{Conversation, Finish, Generator, Sampling};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fmt,
     ops::ControlFlow,
+    sync::Mutex,
     time::{Duration, Instant},
 };
 
@@ -117,7 +118,8 @@ impl Replier for LocalModel<'_> {
 
     fn reply(&mut self, Turn { protocol, mut conversation, must_stop }: Turn) -> Result<Option<Written>, Error> {
         let model = self.generator.model();
-        (conversation.sampling, conversation.think) = (self.sampling, self.think);
+        conversation.sampling = self.sampling;
+        conversation.think_within_budget(self.think);
         protocol.tell(&mut conversation);
         let job = match model
             .prepare_conversation(&protocol.constraint(model.vocabulary(), &Options::default())?, &conversation)
@@ -204,7 +206,7 @@ impl Run {
         let (mut conversation, mut ending, mut counts) =
             (Conversation::new(&self.prompt), Ending::default(), HashMap::new());
         let (mut hop, mut left, reserve) = (1, caps.tokens, ANSWER_TOKENS.min(caps.tokens / 2));
-        let mut is_answer_due = false;
+        let (mut is_answer_due, changes) = (false, Mutex::new(HashSet::new()));
         conversation.instruct(&self.system);
         loop {
             ending.cap = ending.cap.or((hop >= caps.hops && !is_answer_due).then_some(Cap::Hops));
@@ -248,7 +250,21 @@ impl Run {
                 reply.calls.split_at(reply.calls.iter().position(is_repeated).unwrap_or(reply.calls.len())),
             );
             let mut traced = Ok(());
+            // A model may ask again for what it has been given. Whoever permitted a change meant it once.
+            let objection = |call: &Call| {
+                let is_done =
+                    changes.lock().is_ok_and(|changes| changes.contains(&identity(&call.name, &call.arguments)));
+                is_closed
+                    .then_some(CUT_SHORT)
+                    .or(is_done.then_some("this call has succeeded already, and is not run again"))
+            };
             let mut note = |outcome: Outcome| {
+                if outcome.result.is_ok()
+                    && !router.is_read_only(&outcome.call)
+                    && let Ok(mut changes) = changes.lock()
+                {
+                    changes.insert(identity(&outcome.call.name, &outcome.call.arguments));
+                }
                 traced = std::mem::replace(&mut traced, Ok(())).and(trace.call(hop, &outcome, router.registry()));
                 ending.outcomes.push(outcome);
             };
@@ -256,7 +272,7 @@ impl Run {
                 biased;
                 () = self.cancel.cancelled() => {}
                 () = tokio::time::sleep_until(deadline.into()) => {}
-                () = router.dispatch(fresh, is_closed, &mut note) => {}
+                () = router.dispatch_unless(fresh, objection, &mut note) => {}
             }
             repeated.iter().for_each(|call| {
                 note(Outcome::refused(call, "a call was repeated too often; answer with what you know"))
@@ -266,6 +282,11 @@ impl Run {
                 return Ok(Ending { cap: Some(cap), ..ending });
             }
             ending.cap = ending.cap.or((!repeated.is_empty()).then_some(Cap::Repeats));
+            // The answer is better without a reply that only repeats itself.
+            if fresh.is_empty() {
+                hop += 1;
+                continue;
+            }
             let calls = Value::from_iter(reply.calls.iter().zip(first..).map(|(call, id)| call_message(call, id)));
             conversation
                 .messages

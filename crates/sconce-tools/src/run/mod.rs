@@ -6,6 +6,7 @@ mod hops;
 mod mcp;
 mod registry;
 mod router;
+mod sandbox;
 mod score;
 mod trace;
 

@@ -16,6 +16,8 @@ const PARALLEL: usize = 8;
 /// The wait before the first retry. It doubles each time, up to the second.
 const BACKOFF: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(2)];
 
+pub(super) const CUT_SHORT: &str = "the token budget cut the call short, so it was not run";
+
 type Confirm = Box<dyn Fn(&Call) -> bool + Send + Sync>;
 type Hook = Box<dyn Fn(&str, &Value) -> Result<(), String> + Send + Sync>;
 
@@ -170,16 +172,27 @@ impl Router {
     /// Runs the calls of one reply, and gives `on_outcome` what came of each, in their order.
     ///
     /// Neighbouring read-only calls run at once. A mutating one runs alone. If the budget closed the reply, none runs.
-    pub async fn dispatch(&self, calls: &[Call], is_closed_by_budget: bool, mut on_outcome: impl FnMut(Outcome)) {
-        let is_read_only = |call: &Call| self.entry(call).is_none_or(|entry| !entry.policy.is_mutating);
-        let run = async |call: &Call| match is_closed_by_budget {
-            true => Outcome::refused(call, "the token budget cut the call short, so it was not run"),
-            false => match self.admit(call) {
-                Ok((entry, arguments)) => entry.run(call, arguments).await,
-                Err(cause) => Outcome::refused(call, cause),
-            },
+    pub async fn dispatch(&self, calls: &[Call], is_closed_by_budget: bool, on_outcome: impl FnMut(Outcome)) {
+        self.dispatch_unless(calls, |_| is_closed_by_budget.then_some(CUT_SHORT), on_outcome).await
+    }
+
+    pub(super) fn is_read_only(&self, call: &Call) -> bool {
+        self.entry(call).is_none_or(|entry| !entry.policy.is_mutating)
+    }
+
+    /// `objection` is asked just before each call, and gives the reason not to run it.
+    pub(super) async fn dispatch_unless(
+        &self,
+        calls: &[Call],
+        objection: impl Fn(&Call) -> Option<&'static str>,
+        mut on_outcome: impl FnMut(Outcome),
+    ) {
+        let run = async |call: &Call| match objection(call).map_or_else(|| self.admit(call), |cause| Err(cause.into()))
+        {
+            Ok((entry, arguments)) => entry.run(call, arguments).await,
+            Err(cause) => Outcome::refused(call, cause),
         };
-        for together in calls.chunk_by(|a, b| is_read_only(a) && is_read_only(b)) {
+        for together in calls.chunk_by(|a, b| self.is_read_only(a) && self.is_read_only(b)) {
             let mut outcomes = stream::iter(Vec::from_iter(together.iter().map(&run))).buffered(PARALLEL);
             while let Some(outcome) = outcomes.next().await {
                 on_outcome(outcome);

@@ -59,6 +59,17 @@ fn covers(found: &Value, expected: &Value) -> bool {
     }
 }
 
+/// Whether `words` stand in `text`, and are not only a part of a longer word or number.
+fn has_words(text: &str, words: &str) -> bool {
+    let joins = |own: Option<char>, other: Option<char>| {
+        [own, other].iter().all(|c| c.is_some_and(|c| c.is_ascii_alphanumeric()))
+    };
+    text.match_indices(words).any(|(at, _)| {
+        !joins(words.chars().next(), text[..at].chars().next_back())
+            && !joins(words.chars().next_back(), text[at + words.len()..].chars().next())
+    })
+}
+
 impl Expected {
     fn is_met_by(&self, name: &str, arguments: &Value) -> bool {
         self.name == name && (self.arguments.is_null() || covers(arguments, &self.arguments))
@@ -94,13 +105,25 @@ impl Case {
         Ok(Some(registry))
     }
 
-    /// With a schema, the answer must have the expected fields. Without, it must contain the expected text, in any case.
+    /// Fails if no model could get it right with these tools.
+    pub fn check(&self, registry: &Registry) -> Result<(), Error> {
+        let tools = registry.tools();
+        if let Some(call) = self.calls.iter().flatten().find(|call| tools.iter().all(|tool| tool.name() != call.name)) {
+            return Err(Error::List(format!("`calls` has `{}`, and there is no such tool", call.name)));
+        }
+        let compiled = self.run().schema.map(|(schema, options)| sconce::Checker::json_schema(&schema, options));
+        Ok(compiled.transpose().map(drop)?)
+    }
+
+    /// With a schema, the answer must have the expected fields. Without, it must have the expected words, in any case.
     pub fn score(&self, ending: &Ending) -> Scores {
         let json = |text: &str| serde_json::from_str::<Value>(text).unwrap_or_default();
         let (made, calls) = (|| ending.outcomes.iter().map(|outcome| &outcome.call), self.calls.as_ref());
         let is_right = |expected: &Value, answer: &str| match &self.schema {
             Some(_) => covers(&json(answer), expected),
-            None => answer.to_lowercase().contains(&expected.as_str().map_or(expected.to_string(), str::to_lowercase)),
+            None => {
+                has_words(&answer.to_lowercase(), &expected.as_str().map_or(expected.to_string(), str::to_lowercase))
+            }
         };
         Scores {
             selection: calls.map(|calls| {

@@ -116,7 +116,12 @@ impl Replay {
         for (text, number) in
             trace.trim_start_matches('\u{feff}').lines().zip(1..).filter(|line| !line.0.trim().is_empty())
         {
-            let line: Value = serde_json::from_str(text).map_err(|cause| fault(number, &cause))?;
+            let line = match serde_json::from_str::<Value>(text) {
+                // A run that was killed can leave half a line.
+                Err(cause) if cause.is_eof() && start.is_some() && trace.ends_with(text) => break,
+                line => line
+                    .map_err(|cause| fault(number, &cause.to_string().replace(" at line 1 column ", " at column ")))?,
+            };
             match line["type"].as_str() {
                 _ if line["version"] != VERSION => {
                     return Err(fault(
