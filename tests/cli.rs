@@ -293,7 +293,8 @@ fn samples_are_valid_and_a_seed_repeats_them() {
 #[test]
 fn a_schema_may_be_yaml_or_short() {
     let folder = tempfile::tempdir().unwrap();
-    let yaml = "\u{feff}properties:\r\n\r\n  y: {const: no}\r\n  200: {$ref: größe.yml}\r\nrequired: [y, '200']\r\n";
+    let yaml =
+        "\u{feff}properties:\r\n\r\n  y: {const: no}\r\n  200: {$ref: gr%C3%B6%C3%9Fe.yml}\r\nrequired: [y, '200']\r\n";
     fs::write(folder.path().join("my schema.yaml"), yaml).unwrap();
     fs::write(folder.path().join("größe.yml"), "const: 12345678901234567890123").unwrap();
     let check = |schema, text| sconce_in(folder.path(), &["check", "--schema", schema, "--text", "-"], text);

@@ -21,6 +21,7 @@ enum Peer {
     Llguidance,
     Glrmask,
     Xgrammar,
+    Outlines,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -61,12 +62,14 @@ impl Peer {
     }
 
     fn command(self, folder: &Path) -> Command {
-        let (folder, is_python) = (folder.join(self.name()), matches!(self, Self::Xgrammar));
+        let is_python = matches!(self, Self::Xgrammar | Self::Outlines);
         let mut command = Command::new(if is_python { "python3" } else { "cargo" });
         if is_python {
-            command.arg(folder.join("replay.py"));
+            command.arg(folder.join("packages.py")).arg(self.name());
         } else {
-            command.args(["run", "--release", "--locked", "--quiet", "--manifest-path"]).arg(folder.join("Cargo.toml"));
+            command
+                .args(["run", "--release", "--locked", "--quiet", "--manifest-path"])
+                .arg(folder.join(self.name()).join("Cargo.toml"));
         }
         command.env("RAYON_NUM_THREADS", "1");
         command
@@ -138,7 +141,15 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
             writeln!(out, "| **{label}: times faster** | | {} |", ours.ratios(&theirs))?;
         }
         let (ours_on_both, theirs_on_both) = (of(&ours, &both), of(&theirs, &both));
-        writeln!(out, "| {name} | {} | {} |", both.len(), theirs_on_both.row())?;
+        let is_unsound =
+            |(case, outcome): &(&Tokenized, &Outcome)| replay::verdict(case, outcome) == Verdict::AcceptsInvalid;
+        let unsound = cases.iter().zip(&theirs).filter(is_unsound).count();
+        writeln!(
+            out,
+            "| {name}, which accepts an invalid text in {unsound} | {} | {} |",
+            both.len(),
+            theirs_on_both.row()
+        )?;
         writeln!(out, "| sconce on the same | {} | {} |", both.len(), ours_on_both.row())?;
         writeln!(out, "| **times faster than {name}** | | {} |", ours_on_both.ratios(&theirs_on_both))?;
         if !only_ours.is_empty() {

@@ -74,11 +74,13 @@ fn of_buffer(buffer: &PyUntypedBuffer) -> Facts {
     Facts { start: buffer.buf_ptr().cast(), kind: kind.filter(|_| is_native), shape, is_plain }
 }
 
-/// torch's `Tensor` and its types of numbers, if `object` is a tensor. It never is before torch has been imported.
-fn torch<'a>(object: &Bound<PyAny>) -> PyResult<Option<&'a [Py<PyAny>]>> {
-    static TORCH: PyOnceLock<(Py<PyAny>, Vec<Py<PyAny>>)> = PyOnceLock::new();
+/// torch's `Tensor`, and its types of numbers. They are looked up when the first tensor comes.
+static TORCH: PyOnceLock<(Py<PyAny>, Vec<Py<PyAny>>)> = PyOnceLock::new();
+
+/// Those types, if `object` is a tensor.
+fn torch(object: &Bound<PyAny>) -> PyResult<Option<&'static [Py<PyAny>]>> {
     let py = object.py();
-    if TORCH.get(py).is_none() && !object.hasattr(intern!(py, "data_ptr"))? {
+    if !object.hasattr(intern!(py, "data_ptr"))? {
         return Ok(None);
     }
     let (tensor, kinds) = TORCH.get_or_try_init(py, || {
@@ -88,7 +90,7 @@ fn torch<'a>(object: &Bound<PyAny>) -> PyResult<Option<&'a [Py<PyAny>]>> {
             Kind::ALL.map(|kind| named(kind.name())).into_iter().collect::<PyResult<_>>()?,
         ))
     })?;
-    Ok((object.get_type().is(tensor) || object.get_type().is_subclass(tensor.bind(py))?).then_some(kinds))
+    Ok(object.get_type().is_subclass(tensor.bind(py))?.then_some(kinds))
 }
 
 /// Asking a tensor for these takes half the time of making a NumPy array of it.
@@ -114,11 +116,13 @@ impl<'a, 'py> Array<'a, 'py> {
             let kinds = Vec::from_iter(kinds.iter().map(|kind| kind.name())).join(" or ");
             PyTypeError::new_err(format!("{name} must be a NumPy array or a torch tensor of {kinds}, not {given}"))
         };
-        let (facts, buffer) = match torch(object)? {
-            Some(kinds) => (of_tensor(object, kinds)?, None),
-            None => {
-                let buffer = PyUntypedBuffer::get(object).map_err(|_| wrong_type(object.get_type().to_string()))?;
-                (of_buffer(&buffer), Some(buffer))
+        let known = TORCH.get(object.py()).filter(|torch| object.get_type().is(&torch.0));
+        let buffer = known.is_none().then(|| PyUntypedBuffer::get(object).ok()).flatten();
+        let facts = match (&buffer, known) {
+            (Some(buffer), _) => of_buffer(buffer),
+            (None, Some((_, kinds))) => of_tensor(object, kinds)?,
+            (None, None) => {
+                of_tensor(object, torch(object)?.ok_or_else(|| wrong_type(object.get_type().to_string()))?)?
             }
         };
         let told = |attribute| object.getattr(attribute).unwrap_or(object.get_type().into_any()).to_string();

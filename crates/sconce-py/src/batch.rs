@@ -13,9 +13,12 @@ use sconce::Token;
 const NEVER_F16: u16 = 0xFC00;
 const NEVER_BF16: u16 = 0xFF80;
 
+/// For a small batch, allocating would be a good part of the call.
+type Few<T> = smallvec::SmallVec<[T; 4]>;
+
 type Row<'py> = Option<Bound<'py, Matcher>>;
 
-fn borrowed<'py>(matchers: &[Row<'py>]) -> PyResult<Vec<Option<PyRefMut<'py, Matcher>>>> {
+fn borrowed<'py>(matchers: &[Row<'py>]) -> PyResult<Few<Option<PyRefMut<'py, Matcher>>>> {
     let busy = |_| PyValueError::new_err("a matcher is in the list twice, or another thread is using it");
     matchers.iter().map(|matcher| matcher.as_ref().map(Bound::try_borrow_mut).transpose().map_err(busy)).collect()
 }
@@ -31,13 +34,13 @@ pub fn fill_masks(matchers: Vec<Row>, bitmask: &Bound<PyAny>, rows: Option<Vec<u
     let (py, mut matchers, mut bitmask) = (bitmask.py(), borrowed(&matchers)?, Array::of_masks(bitmask)?);
     matchers.iter().flatten().try_for_each(|matcher| bitmask.check_width(matcher.0.vocabulary()))?;
     check_count(matchers.len(), rows.as_ref().map_or(bitmask.rows, Vec::len), "rows")?;
-    let (count, mut masks) = (bitmask.rows, Vec::from_iter(bitmask.rows::<u32>().map(Some)));
+    let (count, mut masks) = (bitmask.rows, Few::from_iter(bitmask.rows::<u32>().map(Some)));
     let work = matchers.iter_mut().enumerate().map(|(index, matcher)| {
         let row = rows.as_ref().map_or(index, |rows| rows[index]);
         let mask = masks.get_mut(row).and_then(Option::take).ok_or_else(|| no_such_row(row, count))?;
         Ok((matcher.as_mut().map(|matcher| &mut matcher.0), mask))
     });
-    let mut work = work.collect::<PyResult<Vec<_>>>()?;
+    let mut work = work.collect::<PyResult<Few<_>>>()?;
     py.detach(|| {
         pool::each(&mut work, |(matcher, mask)| match matcher {
             Some(matcher) => matcher.fill_mask(mask),

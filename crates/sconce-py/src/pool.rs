@@ -24,6 +24,9 @@ fn pool() -> Option<&'static ThreadPool> {
 
 /// Works on each item, and on several threads once the first items show that the rest will take long.
 pub fn each<T: Send>(items: &mut [T], work: impl Fn(&mut T) + Sync) {
+    if let [only] = items {
+        return work(only);
+    }
     let (clock, mut done, mut rest) = (Instant::now(), 0, items);
     while rest.len() > 1 {
         let (next, later) = rest.split_at_mut(STRIDE.min(rest.len() / 2));

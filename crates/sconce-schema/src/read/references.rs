@@ -117,7 +117,10 @@ impl<'a> References<'a> {
     pub fn resolve(&self, keyword: Keyword, value: &'a Value, scope: &Scope<'a>) -> Outcome<(&'a Value, Scope<'a>)> {
         let text = value.as_str().ok_or_else(|| expected("a URI reference", value))?;
         let broken = |cause: String| {
-            Fault::invalid(format!("the reference {value} leads nowhere: {cause}")).at(Place::of(value))
+            let is_misspelt = cause.starts_with("Invalid URI");
+            let advice =
+                if is_misspelt { "; percent-encode spaces and other such characters, as in a%20b.json" } else { "" };
+            Fault::invalid(format!("the reference {value} leads nowhere: {cause}{advice}")).at(Place::of(value))
         };
         let resolver = self.resolver(scope).map_err(broken)?;
         let document = text.split('#').next().filter(|document| !document.is_empty());
