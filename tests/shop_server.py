@@ -1,6 +1,7 @@
 """An MCP server, written with the official SDK, for a task that takes two hops."""
 
 from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 server = MCPServer("shop", log_level="ERROR")
@@ -16,7 +17,7 @@ def find_product(name: str) -> dict[str, str]:
 def count_stock(product_code: str) -> dict[str, int]:
     """Count the units in stock, given a product code from find_product."""
     if product_code != "QX-731":
-        raise ValueError("unknown product code")
+        raise ToolError("unknown product code")
     return {"units_in_stock": 58}
 
 

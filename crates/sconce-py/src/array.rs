@@ -176,5 +176,8 @@ impl<'a, 'py> Array<'a, 'py> {
 }
 
 pub fn no_such_row(row: usize, rows: usize) -> PyErr {
-    PyValueError::new_err(format!("row {row} is named twice, or is beyond the bitmask's {rows} rows"))
+    PyValueError::new_err(format!(
+        "row {row} is {}",
+        if row < rows { "named twice".into() } else { format!("beyond the bitmask's {rows} rows") }
+    ))
 }

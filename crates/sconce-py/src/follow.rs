@@ -13,7 +13,7 @@ use sconce::Token;
 use std::collections::HashMap;
 
 /// An id that no vocabulary has, for what engines pad with.
-fn token(id: i64) -> Token {
+pub fn token(id: i64) -> Token {
     id.try_into().unwrap_or(Token::MAX)
 }
 
@@ -65,47 +65,19 @@ impl Follower {
     }
 }
 
-/// For an engine that shows whole rows, prompts included, and does not tell when a new generation starts.
+/// For an engine that shows whole rows, prompts included. The first rows that it sees are the prompts.
 #[pyclass(module = "sconce._native")]
 pub struct Sequences {
     fresh: sconce::Matcher,
     followers: Vec<Follower>,
-    previous: Vec<Vec<i64>>,
-    /// Where the documents start. A draft can end one and be taken back, so the start before that is kept too.
-    starts: Vec<usize>,
-}
-
-impl Sequences {
-    fn follow(&mut self, rows: &[&[i64]]) {
-        let len = rows[0].len();
-        let goes_on = |(index, row): (usize, &&[i64])| {
-            self.previous.get(index).into_iter().chain(&self.previous).any(|known| known.starts_with(&row[..len - 1]))
-        };
-        let (is_known, goes_back) =
-            (rows.iter().enumerate().all(goes_on), self.previous.first().is_some_and(|row| len <= row.len()));
-        self.starts.retain(|&start| is_known && start < len);
-        self.followers.resize_with(rows.len(), || Follower { matcher: self.fresh.fork(), tokens: Vec::new() });
-        let end = self.fresh.vocabulary().end_tokens().first().copied();
-        let is_over = |start: usize| {
-            let over = self.followers.iter_mut().zip(rows).map(|(follower, row)| {
-                follower.learn(0, &row[start..]);
-                !follower.seek(len - start) && (goes_back || row[start..].iter().any(|&id| Some(token(id)) == end))
-            });
-            over.filter(|&is_over| is_over).count() == rows.len()
-        };
-        if self.starts.last().copied().is_none_or(is_over) {
-            self.starts.push(len);
-        }
-        self.previous.resize(rows.len(), Vec::new());
-        self.previous.iter_mut().zip(rows).for_each(|(known, row)| row[..].clone_into(known));
-    }
+    prompt_len: Option<usize>,
 }
 
 #[pymethods]
 impl Sequences {
     #[new]
     fn new(matcher: &mut Matcher) -> Self {
-        Self { fresh: matcher.0.fork(), followers: Vec::new(), previous: Vec::new(), starts: Vec::new() }
+        Self { fresh: matcher.0.fork(), followers: Vec::new(), prompt_len: None }
     }
 
     fn fill_masks(&mut self, py: Python, ids: &Bound<PyAny>, bitmask: &Bound<PyAny>) -> PyResult<()> {
@@ -114,16 +86,14 @@ impl Sequences {
             .check_width(self.fresh.vocabulary())
             .and(bitmask.check_rows(ids.rows))
             .and(bitmask.check_apart(&ids))?;
-        let (len, rows, masks) =
-            (ids.columns, Vec::from_iter(ids.rows::<i64>().map(|row| &*row)), bitmask.rows::<u32>());
+        let start = ids.columns.min(*self.prompt_len.get_or_insert(ids.columns));
+        self.followers.resize_with(ids.rows, || Follower { matcher: self.fresh.fork(), tokens: Vec::new() });
+        let mut work = Vec::from_iter(self.followers.iter_mut().zip(ids.rows::<i64>()).zip(bitmask.rows::<u32>()));
         py.detach(|| {
-            if !rows.is_empty() {
-                self.follow(&rows);
-            }
-            let written = self.starts.last().map_or(0, |start| len.saturating_sub(*start));
-            pool::each(&mut Vec::from_iter(self.followers.iter_mut().zip(masks)), |(follower, mask)| {
-                follower.fill(written, mask)
-            });
+            pool::each(&mut work, |((follower, row), mask)| {
+                follower.learn(0, &row[start..]);
+                follower.fill(row.len() - start, mask);
+            })
         });
         Ok(())
     }

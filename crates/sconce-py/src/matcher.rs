@@ -34,8 +34,8 @@ impl Matcher {
         self.0.allowed_tokens(most)
     }
 
-    fn fitting(&mut self, draft: Vec<Token>) -> usize {
-        self.0.fitting(&draft)
+    fn fitting(&mut self, draft: Vec<i64>) -> usize {
+        self.0.fitting(&Vec::from_iter(draft.into_iter().map(crate::follow::token)))
     }
 
     fn forced_tokens(&mut self) -> Vec<Token> {

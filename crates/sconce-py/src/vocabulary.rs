@@ -47,7 +47,7 @@ impl Vocabulary {
         let Some(write) = backend.getattr_opt("to_str")? else {
             let kind = tokenizer.get_type().name()?;
             return Err(VocabularyError::new_err(format!(
-                "expected a tokenizer that has a tokenizer.json, not a {kind}; use Vocabulary.from_file or from_tokens"
+                "expected a tokenizer that has a tokenizer.json, not a {kind}; use Vocabulary.from_file or from_tokens, or in a server `--tokenizer-mode hf`"
             )));
         };
         let json: String = write.call0()?.extract()?;

@@ -53,7 +53,16 @@ def test_one_processor_serves_many_calls(tokenizer, generate):
     processor = LogitsProcessor(tokenizer, regex=" [a-z]{3}!")
     (first,) = generate(processor, ["Say it:"])
     ended = f"Say it:{first}{tokenizer.eos_token}"
-    for prompts in [["Say it:"], [ended], [f"{ended} Again:"], ["Say it:"], ["Say it:?"], ["Say"], PROMPTS]:
+    for prompts in [
+        ["Say it:"],
+        [ended],
+        [f"{ended} Again:"],
+        ["Say it:"],
+        ["Say it: a"],
+        ["Say it:?"],
+        ["Say"],
+        PROMPTS,
+    ]:
         assert all(re.fullmatch(" [a-z]{3}!", text) for text in generate(processor, prompts)), prompts
 
 
@@ -63,3 +72,13 @@ def test_drafts_that_are_taken_back_change_nothing(model, tokenizer, generate):
     assert generate(processor, prompts, prompt_lookup_num_tokens=4) == plain
     small = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32, num_hidden_layers=12)
     assert generate(processor, prompts, assistant_model=small) == plain
+
+
+def test_a_ban_on_every_allowed_token_gives_way(tokenizer, generate):
+    assert generate(LogitsProcessor(tokenizer, regex="1111"), ["Go:"], no_repeat_ngram_size=1) == ["1111"]
+
+
+def test_a_draft_that_ends_the_document_starts_no_other(tokenizer, generate):
+    prompts = ["A:no<|endoftext|>yes sir\nA:"]
+    texts = generate(LogitsProcessor(tokenizer, choice=["yes", "no"]), prompts, 8, prompt_lookup_num_tokens=4)
+    assert texts in [["yes"], ["no"]]

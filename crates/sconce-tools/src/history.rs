@@ -93,7 +93,10 @@ impl Protocol {
             .map(|last| &mut last["content"])
         {
             *last += match (wraps && self.callable().next().is_some(), self.answer.is_some()) {
-                (true, _) => "\nNow answer my question, or call another function with this result.",
+                (true, true) => "\n",
+                (true, false) => {
+                    "\nDo not repeat that call. Answer my question in a sentence, or call another function if you need more."
+                }
                 (false, true) => "\nNow answer my question.",
                 (false, false) => "\nNow answer my question in a sentence.",
             };

@@ -9,12 +9,34 @@ from typing import Any, Unpack
 import torch
 from sglang.srt.arg_groups.choices import add_grammar_backend_choices
 from sglang.srt.constrained import base_grammar_backend as base
+from sglang.srt.constrained.torch_ops.token_filter_torch_ops import set_token_filter_torch
 from sglang.srt.runtime_context import get_serving
 
 from . import Constraint, Error, Matcher, Source, Vocabulary, allocate_bitmask, apply_masks, fill_masks
 
 
-class Grammar(base.BaseGrammarObject):
+class _Masks:
+    """SGLang asks both a backend and its grammars for these."""
+
+    _vocabulary: Vocabulary
+
+    def allocate_vocab_mask(self, vocab_size: int, batch_size: int, device: Any) -> torch.Tensor:
+        return torch.from_numpy(allocate_bitmask(batch_size, self._vocabulary))
+
+    @staticmethod
+    def reset_vocab_mask(vocab_mask: torch.Tensor) -> None:
+        vocab_mask.fill_(-1)
+
+    @staticmethod
+    def move_vocab_mask(vocab_mask: torch.Tensor, device: Any) -> torch.Tensor:
+        return vocab_mask.to(device, non_blocking=True)
+
+    @staticmethod
+    def apply_vocab_mask(logits: torch.Tensor, vocab_mask: torch.Tensor) -> None:
+        apply_masks(logits, vocab_mask)
+
+
+class Grammar(_Masks, base.BaseGrammarObject):
     """One request's matcher."""
 
     def __init__(self, vocabulary: Vocabulary, matcher: Matcher) -> None:
@@ -43,9 +65,6 @@ class Grammar(base.BaseGrammarObject):
         fresh.reset()
         return Grammar(self._vocabulary, fresh)
 
-    def allocate_vocab_mask(self, vocab_size: int, batch_size: int, device: Any) -> torch.Tensor:
-        return torch.from_numpy(allocate_bitmask(batch_size, self._vocabulary))
-
     def fill_vocab_mask(self, vocab_mask: torch.Tensor, idx: int) -> None:
         self._matcher.fill_mask(vocab_mask, idx)
 
@@ -53,21 +72,13 @@ class Grammar(base.BaseGrammarObject):
     def fill_vocab_mask_batched(entries: Sequence[base.GrammarRow], vocab_mask: torch.Tensor) -> None:
         fill_masks([entry.grammar._matcher for entry in entries], vocab_mask, [entry.row for entry in entries])
 
-    @staticmethod
-    def reset_vocab_mask(vocab_mask: torch.Tensor) -> None:
-        vocab_mask.fill_(-1)
 
-    @staticmethod
-    def move_vocab_mask(vocab_mask: torch.Tensor, device: Any) -> torch.Tensor:
-        return vocab_mask.to(device, non_blocking=True)
-
-    @staticmethod
-    def apply_vocab_mask(logits: torch.Tensor, vocab_mask: torch.Tensor) -> None:
-        apply_masks(logits, vocab_mask)
-
-
-class Backend(base.BaseGrammarBackend):
+class Backend(_Masks, base.BaseGrammarBackend):
     """Compiles schemas, regexes and grammars. SGLang caches them, and calls this on its own threads."""
+
+    # The wrapper for reasoning bans some tokens while the model thinks.
+    is_support_token_filter = True
+    set_token_filter = staticmethod(set_token_filter_torch)
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         super().__init__()

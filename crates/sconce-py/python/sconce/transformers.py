@@ -1,5 +1,7 @@
 """A logits processor for `generate` in transformers."""
 
+import sys
+import traceback
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -22,6 +24,17 @@ def _vocabulary_of(tokenizer: Any) -> Vocabulary:
     return _vocabularies[tokenizer][1]
 
 
+def _call_of_generate() -> object | None:
+    """An object that stands for the outermost call of `generate` on the stack.
+
+    transformers does not tell a processor when a call starts, and the ids cannot: drafts make them shrink and grow, and
+    one prompt may be another with a token more.
+    """
+    frames = [frame for frame, _ in traceback.walk_stack(sys._getframe()) if frame.f_code.co_name == "generate"]
+    own = [frame for frame in frames if frame.f_globals.get("__name__") == "transformers.generation.utils"]
+    return own[-1].f_locals.setdefault("sconce_call", object()) if own else None
+
+
 class LogitsProcessor(transformers.LogitsProcessor):
     """Makes each row of `generate` a document of one constraint. One call at a time can use it.
 
@@ -40,14 +53,20 @@ class LogitsProcessor(transformers.LogitsProcessor):
         self.reset()
 
     def reset(self) -> None:
-        """Starts new documents at the next step, even if its rows go on from those of the last."""
-        self._sequences = Sequences(self._start)
+        """Starts new documents. `generate` needs no such call, but a loop of your own does."""
+        self._sequences, self._call = Sequences(self._start), _call_of_generate()
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        if _call_of_generate() is not self._call:
+            self.reset()
         bitmask = allocate_bitmask(len(input_ids), self.vocabulary)
         # A prompt of embeddings has no ids, and a column in front keeps its rows from being empty.
         self._sequences.fill_masks(torch.nn.functional.pad(input_ids.cpu().long(), (1, 0)).contiguous(), bitmask)
         # The caller keeps the scores that it gave as the raw logits.
         masked = scores.clone()
         apply_masks(masked, bitmask)
+        # Where other processors have banned every token that is allowed, the constraint wins.
+        if (stuck := masked.amax(-1).isneginf()).any():
+            masked[stuck] = 0
+            apply_masks(masked, bitmask)
         return masked

@@ -25,6 +25,7 @@ _CONFLICTS = [
     "structured_outputs",
     "allowed_token_ids",
     "bad_words",
+    "stop",
     "min_tokens",
     "ignore_eos",
     "thinking_token_budget",
@@ -52,13 +53,14 @@ class LogitsProcessor(interface.LogitsProcessor):
     def __init__(self, vllm_config: Any, req_states: interface.LogitsProcRequestState) -> None:
         tokenizer = cached_tokenizer_from_config(vllm_config.model_config)
         listed = vllm_config.model_config.try_get_generation_config().get("eos_token_id")
-        ends = [tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])]
+        ends = [getattr(tokenizer, "eos_token_id", None), *(listed if isinstance(listed, list) else [listed])]
         self._vocabulary = Vocabulary.from_tokenizer(
             tokenizer, width=req_states.vocab_size, end_tokens=[end for end in ends if end is not None]
         )
         self._compile = functools.lru_cache(128)(lambda source: Constraint(self._vocabulary, **json.loads(source)))
         self._states, self._slots = req_states, Slots()
-        self._admitted: dict[int, Matcher] = {}
+        self._context: int = vllm_config.model_config.max_model_len
+        self._admitted: dict[int, tuple[str, int]] = {}
 
     @classmethod
     def validate_params(cls, sampling_params: Any) -> None:
@@ -70,7 +72,7 @@ class LogitsProcessor(interface.LogitsProcessor):
         except TypeError as cause:
             raise ValueError(str(cause)) from cause
 
-    def _matcher(self, source: str, max_tokens: int | None) -> Matcher:
+    def _matcher(self, source: str, max_tokens: int) -> Matcher:
         """An exception here would stop the whole engine."""
         try:
             return self._compile(source).matcher(max_tokens)
@@ -85,13 +87,14 @@ class LogitsProcessor(interface.LogitsProcessor):
         self._slots.clear(req_idx)
         self._admitted.pop(req_idx, None)
         if source := _source(sampling_params):
-            self._admitted[req_idx] = self._matcher(source, sampling_params.max_tokens)
+            self._admitted[req_idx] = source, sampling_params.max_tokens or self._context
         return source is not None
 
     def apply_staged_writes(self) -> None:
-        for slot, matcher in self._admitted.items():
+        for slot, (source, max_tokens) in self._admitted.items():
             start, end = int(self._states.prompt_len.np[slot]), int(self._states.prefill_len.np[slot])
             written = self._states.all_token_ids.gpu[slot, start:end].tolist() if end > start else []
+            matcher = self._matcher(source, max(0, min(max_tokens, self._context - start)))
             self._slots.start(slot, matcher, start, written)
         self._admitted.clear()
 

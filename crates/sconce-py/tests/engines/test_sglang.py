@@ -73,8 +73,9 @@ def test_a_bad_constraint_is_reported():
         assert isinstance(found, InvalidGrammarObject) and part in found.error_message
 
 
-def test_a_model_may_reason_first():
-    own = grammar(backend(reasoning_parser="deepseek-r1"), "regex", "1", reasons=True)
+@pytest.mark.parametrize("is_strict", [False, True])
+def test_a_model_may_reason_first(is_strict):
+    own = grammar(backend(reasoning_parser="qwen3", enable_strict_thinking=is_strict), "regex", "1", reasons=True)
     assert masked([own]).isfinite().sum() > 40_000
     for token in TOKENIZER.encode("Well ") + TOKENIZER.encode("</think>"):
         own.accept_token(token)
