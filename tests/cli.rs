@@ -276,6 +276,9 @@ fn check_names_the_value_and_the_key_at_fault() {
     let schema = r#"{"items": {"additionalProperties": false, "properties": {"a/b": {"minItems": 2, "items": {"maximum": 5}}}}}"#;
     let check = |text| sconce(&["check", "--schema", schema, "--language", "default", "--text", "-"], text);
     assert_fails(&check(r#"[{}, {"a/b": [1, 9]}]"#), 1, &["byte 17, in /1/a~1b/1:", "0-5"]);
+    assert_fails(&check(r#"[{"a/b": [1, 25]}]"#), 1, &["in /0/a~1b/1:", "the value 25 is not allowed"]);
+    assert_fails(&check(r#"[{"a/b": [1 2]}]"#), 1, &["in /0/a~1b:"]);
+    assert_fails(&sconce(&["check", "--schema", PERSON, "--text", "-"], r#"{"name": ""}"#), 1, &[r#"`,"age":0}`"#]);
     assert_fails(&check(r#"[{"a/b": [1]}]"#), 1, &["in /0/a~1b:", "`,`"]);
     assert_fails(&check(r#"[{"a\"": 1}]"#), 1, &["in /0:", r#"the key "a\"" is not allowed"#]);
     assert_fails(&sconce(&["check", "--json", "--text", "-"], r#"{"a": 1, "\u0061": 2}"#), 1, &["is repeated"]);
@@ -288,6 +291,21 @@ fn samples_are_valid_and_a_seed_repeats_them() {
     let documents = sample();
     assert!(documents == sample() && std::collections::HashSet::<_>::from_iter(documents.lines()).len() == 30);
     documents.lines().for_each(|document| assert_valid(include_str!("../grammars/invoice.schema.json"), document));
+}
+
+#[test]
+fn samples_reach_every_choice() {
+    let samples = sconce(
+        &["check", "--schema", r#"{"enum": ["Paris", "東京", "other", null]}"#, "--sample", "60", "--seed", "1"],
+        "",
+    );
+    assert!(["Paris", "東京", "other", "null"].iter().all(|value| samples.out.contains(value)), "{}", samples.out);
+}
+
+#[test]
+fn generate_tells_of_keywords_that_assert_nothing() {
+    let run = sconce(&["generate", "--model", MODEL, "--schema", r#"{"const": 1, "maxlength": 3}"#, "Go."], "");
+    assert!(run.out == "1\n" && run.err.contains("`maxlength`"), "{}", run.err);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use crate::{
     constraint::{self, Loaded},
-    failure::{Failure, notice},
+    failure::Failure,
     schema::read_text,
 };
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
@@ -41,7 +41,8 @@ fn sample(loaded: &Loaded, count: usize, seed: Option<u64>) -> Result<(), Failur
         let text = loaded.checker().sample(|| random.random());
         let text =
             text.ok_or_else(|| Failure::usage("even a short document of this constraint is too long to print"))?;
-        writeln!(out, "{}", text.strip_suffix('\n').unwrap_or(&text))?;
+        let text = text.strip_suffix('\n').unwrap_or(&text);
+        writeln!(out, "{text}{}", if text.contains('\n') { "\n" } else { "" })?;
     }
     Ok(())
 }
@@ -50,9 +51,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Failure> {
     let usual = if arguments.sample.is_some() { Language::Default } else { Language::Exact };
     let loaded = arguments.constraint.load(arguments.language.unwrap_or(usual))?;
     let checker = loaded.checker();
-    for note in checker.notes() {
-        notice(format_args!("note: at #{}: {}, so it is not enforced", note.pointer, note.message));
-    }
+    constraint::print_notes(checker, usize::MAX);
     if let Some(count) = arguments.sample {
         return sample(&loaded, count, arguments.seed).map(|()| ExitCode::SUCCESS);
     }

@@ -1,7 +1,7 @@
 //! The constraint on the command line: how it is read, compiled for a model, and explained to that model.
 
 use crate::{
-    failure::Failure,
+    failure::{Failure, notice},
     schema::{Schema, read_text},
 };
 use sconce::{Checker, Constraint, Error, Language, Limits, Options, Piece};
@@ -9,6 +9,9 @@ use sconce_candle::{Conversation, Model};
 use sconce_tools::{Format, Protocol, Tool, ToolChoice};
 use serde_json::Value;
 use std::{fs::File, path::Path};
+
+/// How many notes a command prints before it runs a model.
+pub const FEW_NOTES: usize = 3;
 
 /// The longest grammar or list of tools that is read.
 const FILE_BYTES: usize = 32 << 20;
@@ -60,6 +63,16 @@ fn limit(text: &str) -> Result<(String, usize), &'static str> {
         text.split_once('=').and_then(|(name, value)| Some((name, value.parse().ok()?))).ok_or("expected NAME=N")?;
     Limits::default().set(name, value)?;
     Ok((name.to_owned(), value))
+}
+
+/// Names up to `most` of the keywords and formats that assert nothing, since the user may have meant them to.
+pub fn print_notes(checker: &Checker, most: usize) {
+    for note in checker.notes().iter().take(most) {
+        notice(format_args!("note: at #{}: {}, so it is not enforced", note.pointer, note.message));
+    }
+    if checker.notes().len() > most {
+        notice(format_args!("note: `sconce check` lists {} more", checker.notes().len() - most));
+    }
 }
 
 /// The text of a regex or a grammar, for pointing at its faults.

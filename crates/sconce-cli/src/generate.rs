@@ -87,6 +87,7 @@ impl Task {
         sampling.check()?;
         let is_needed = arguments.batch.is_none() || arguments.constraint.is_given();
         let loaded = is_needed.then(|| arguments.constraint.load(language)).transpose()?;
+        loaded.iter().for_each(|loaded| constraint::print_notes(loaded.checker(), constraint::FEW_NOTES));
         let model = arguments.model.open()?;
         let shared = loaded.map(|loaded| loaded.compile(&model)).transpose()?;
         if let Some((shared, budget)) = shared.as_ref().zip(max_tokens) {

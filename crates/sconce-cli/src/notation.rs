@@ -13,12 +13,12 @@ pub fn is_yaml(name: &str) -> bool {
     ["yaml", "yml"].contains(&&*extension(name))
 }
 
-/// YAML 1.2, in which `yes` and `no` are strings.
+/// As in YAML 1.2, `yes` and `no` are strings.
 pub fn from_yaml(text: &str) -> Result<String, String> {
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
     serde_saphyr::from_str_with_options::<Value>(text, options)
         .map(|schema| schema.to_string())
-        .map_err(|cause| cause.to_string())
+        .map_err(|cause| cause.render_with_formatter(&serde_saphyr::UserMessageFormatter))
 }
 
 /// A single word, or what looks like a path, is the name of a file, so that a slip in one is never taken for a schema.

@@ -1,6 +1,7 @@
 //! `sconce run`.
 
 use crate::{
+    constraint,
     failure::{Failure, notice},
     generate::piped,
     interrupt, model,
@@ -57,6 +58,7 @@ impl Arguments {
             .as_deref()
             .map(|given| Schema::load(given, self.schemas.as_deref(), Options::default()))
             .transpose()?;
+        schema.iter().for_each(|schema| constraint::print_notes(&schema.checker, constraint::FEW_NOTES));
         let text = piped()?;
         let mut run = Run::new(
             Vec::from_iter(self.prompt.as_deref().into_iter().chain([&*text]).filter(|part| !part.trim().is_empty()))

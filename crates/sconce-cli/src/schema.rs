@@ -83,8 +83,10 @@ impl Schema {
             let other = options.documents.iter().find(|document| Some(document.0.as_str()) == error.document());
             let (name, text) = other.map_or((name, &text), |(uri, text)| (uri, text));
             // The span is one in the JSON that YAML became.
-            let span = error.span().filter(|_| !notation::is_yaml(name));
-            return Err(span.into_iter().fold(failure, |failure, span| failure.pointing(name, text, span)));
+            if notation::is_yaml(name) {
+                return Err(Failure::usage(format!("{failure}\n  in {name}")));
+            }
+            return Err(error.span().into_iter().fold(failure, |failure, span| failure.pointing(name, text, span)));
         }
     }
 }

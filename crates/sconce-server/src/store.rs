@@ -59,7 +59,10 @@ impl Store {
     pub fn get(&self, name: &str) -> Result<&str, String> {
         self.0.get(name).map(String::as_str).ok_or_else(|| {
             let known = Vec::from_iter(self.0.keys().take(20).map(String::as_str)).join(", ");
-            format!("the store has no schema `{name}`; it has {}", if known.is_empty() { "none" } else { &known })
+            format!(
+                "the store has no schema `{name}`; its .json files hold {}",
+                if known.is_empty() { "none" } else { &known }
+            )
         })
     }
 }

@@ -42,8 +42,11 @@ fn types(keywords: &Keywords) -> Outcome<Option<u8>> {
     let mut types = u8::from(keywords.get(Nullable) == Some(&Value::Bool(true)));
     for name in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
         let known = TYPES.iter().find(|entry| name.as_str() == Some(entry.0));
-        types |=
-            known.ok_or_else(|| expected("a type: null, boolean, integer, number, string, array or object", name))?.1;
+        types |= known
+            .ok_or_else(|| {
+                expected(r#"a type: "null", "boolean", "integer", "number", "string", "array" or "object""#, name)
+            })?
+            .1;
     }
     Ok(Some(types))
 }

@@ -7,7 +7,7 @@ pub use mismatch::Mismatch;
 
 use crate::{
     ByteSet, Constraint, Error, Note, Options, Piece, Vocabulary,
-    automaton::{Grammar, Machine},
+    automaton::{Grammar, Machine, Room},
     constraint::{Compiled, Json, Rules},
     matcher::{Parser, Recognizer},
 };
@@ -83,7 +83,8 @@ fn check_json(grammar: &Grammar, text: &[u8]) -> Result<(), Mismatch> {
         return Ok(());
     }
     let expected = ByteSet::ALL.filter(|&byte| machine.after(&cursor, byte).is_some());
-    Err(Mismatch::new(text, offset, expected.collect()).in_json(text))
+    let mismatch = Mismatch::new(text, offset, expected.collect());
+    Err(mismatch.in_json(text, machine.completion(&cursor, Room { bytes: CHUNK, commas: CHUNK })))
 }
 
 fn check_rules(rules: &Arc<Rules>, text: &[u8]) -> Result<(), Mismatch> {

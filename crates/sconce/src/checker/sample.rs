@@ -1,4 +1,4 @@
-//! Random documents that a person can read: mostly letters and digits, with short strings and lists.
+//! Random documents that a person can read: each choice of the language comes up, and free text is short and plain.
 
 use super::Checker;
 use crate::{Token, allowed};
@@ -9,34 +9,35 @@ const RANDOM_BYTES: usize = 2_000;
 /// The longest such way.
 const CLOSING_BYTES: usize = 16 << 20;
 
-/// Some bytes, and their weight.
-type Class = (fn(&u8) -> bool, u64);
+/// After so many bytes of free text or digits in a row, it heads for the end.
+const RUN_BYTES: usize = 16;
 
-/// A class is drawn among those that have an allowed byte, and then one of its bytes.
-const CLASSES: [Class; 9] = [
-    (u8::is_ascii_lowercase, 4_000),
-    (u8::is_ascii_digit, 600),
-    (|byte| *byte == b'"', 600),
-    (|byte| b"',;.:@".contains(byte), 250),
-    (|byte| b")]}".contains(byte), 20),
-    (u8::is_ascii_uppercase, 100),
-    (|byte| byte.is_ascii_graphic() && *byte != b'\\', 100),
-    (|byte| b" \n".contains(byte), 200),
-    (|_| true, 0),
-];
+/// From so many visible bytes on, text is free.
+const FREE: usize = 40;
 
-/// The same between the strings of JSON, where values should end soon, and whitespace is noise.
-const JSON_CLASSES: [Class; 6] = [
-    (|byte| b"\"{[".contains(byte), 600),
-    (u8::is_ascii_digit, 300),
-    (|byte| b",:".contains(byte), 300),
-    (|byte| b"]}".contains(byte), 150),
-    (u8::is_ascii_graphic, 40),
-    (|_| true, 0),
-];
+/// The weight of one alternative, and of ending a text that may end.
+const ONE: u64 = 1_000;
 
-/// The weight of ending a text that may end.
-const END: u64 = 400;
+/// The weight of each of the allowed bytes. None is zero.
+fn weights(bytes: &[u8], last: Option<&u8>) -> Vec<u64> {
+    let count = |test: fn(&u8) -> bool| bytes.iter().filter(|byte| test(byte)).count();
+    let (digits, foreign) = (count(u8::is_ascii_digit) as u64, count(|byte| !byte.is_ascii()));
+    let is_free = count(u8::is_ascii_graphic) >= FREE;
+    let is_any_blank = b" \t\n\r".iter().all(|blank| bytes.contains(blank));
+    let weight = |byte: &u8| match byte {
+        b'\\' | ..=8 | 11..=31 | 127 | b'\t' => 1,
+        b'a'..=b'z' if is_free => ONE / 4,
+        b'"' if is_free => ONE,
+        b' ' | b'\n' | b'\'' | b',' | b'.' | b'@' if is_free => ONE / 5,
+        128.. if is_free || foreign > 8 => 1,
+        _ if is_free => ONE / 50,
+        b' ' | b'\n' if is_any_blank => 1,
+        b'0'..=b'9' => ONE.min(2 * ONE / digits),
+        b'e' | b'E' if last.is_some_and(u8::is_ascii_digit) => ONE / 30,
+        _ => ONE,
+    };
+    bytes.iter().map(weight).collect()
+}
 
 impl Checker {
     /// A random valid document. `random` gives uniform bits. `None` if even a short one is longer than 16 MiB.
@@ -48,23 +49,20 @@ impl Checker {
     /// # Ok::<(), sconce::Error>(())
     /// ```
     pub fn sample(&self, mut random: impl FnMut() -> u64) -> Option<String> {
-        let (mut matcher, mut mask, mut text) = (self.constraint.matcher(), [0; 8], Vec::new());
-        let (mut is_in_string, mut is_escaped) = (false, false);
+        let (mut matcher, mut mask, mut text, mut run) = (self.constraint.matcher(), [0; 8], Vec::new(), 0);
         while text.len() < RANDOM_BYTES && !matcher.is_complete() {
             matcher.fill_mask(&mut mask);
             let bytes = Vec::from_iter(allowed(&mask).map(|token| token as u8));
-            let is_between = self.constraint.is_json() && !is_in_string;
-            let classes = if is_between { &JSON_CLASSES[..] } else { &CLASSES };
-            let open = || classes.iter().filter(|class| bytes.iter().any(class.0));
-            let total = open().map(|class| class.1).sum::<u64>() + if matcher.may_end() { END } else { 0 };
-            let mut left = random() % total.max(1);
-            let drawn = open().find(|class| left.checked_sub(class.1).map(|rest| left = rest).is_none());
-            let Some(class) = drawn.or(open().next_back().filter(|_| total == 0)) else { break };
-            let bytes = Vec::from_iter(bytes.iter().copied().filter(class.0));
-            let byte = bytes[random() as usize % bytes.len()];
-            matcher.accept(byte.into()).ok()?;
-            text.push(byte);
-            (is_in_string, is_escaped) = (is_in_string != (byte == b'"' && !is_escaped), byte == b'\\' && !is_escaped);
+            let is_running = bytes.len() >= FREE || text.last().is_some_and(u8::is_ascii_digit);
+            run = if is_running { run + 1 } else { 0 };
+            let closing = (run > RUN_BYTES).then(|| matcher.completion(RANDOM_BYTES)).flatten();
+            let weights = weights(&bytes, text.last());
+            let mut left = random() % (weights.iter().sum::<u64>() + ONE * u64::from(matcher.may_end())).max(1);
+            let drawn = weights.iter().position(|&weight| left.checked_sub(weight).map(|rest| left = rest).is_none());
+            let next = closing.map_or(drawn.map(|index| bytes[index].into()), |tokens| tokens.first().copied());
+            let Some(token) = next else { break };
+            matcher.accept(token).ok()?;
+            text.push(token as u8);
         }
         text.extend(matcher.completion(CLOSING_BYTES)?.into_iter().map(|token: Token| token as u8));
         Some(String::from_utf8_lossy(&text).into_owned())

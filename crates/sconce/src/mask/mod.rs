@@ -6,6 +6,7 @@ mod allowance;
 pub(crate) mod alphabet;
 mod interior;
 mod logits;
+mod memo;
 mod recipe;
 mod shapes;
 mod slice;

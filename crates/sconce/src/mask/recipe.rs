@@ -3,11 +3,10 @@
 use super::{
     Tables, clear,
     interior::{Interior, Key},
+    memo::{Memo, Weight},
     set,
 };
 use crate::Span;
-use foldhash::fast::FixedState;
-use quick_cache::{OptionsBuilder, Weighter, sync::Cache};
 use smallvec::SmallVec;
 use std::{hash::BuildHasher, sync::Arc};
 
@@ -79,37 +78,12 @@ pub(crate) fn apply(ops: &[Op], tables: &Tables, mask: &mut [u32]) {
     }
 }
 
-#[derive(Clone)]
-struct Bytes;
-
-impl Weighter<u64, Arc<[Op]>> for Bytes {
-    fn weight(&self, _: &u64, ops: &Arc<[Op]>) -> u64 {
+impl Weight for [Op] {
+    fn bytes(&self) -> u64 {
         // A recipe keeps its base mask alive, even after the vocabulary's cache has dropped it.
-        let base = if let Some(Op::Stay(interior)) = ops.first() { size_of_val(&interior.dense[..]) / 4 } else { 0 };
-        (96 + size_of_val(&ops[..]) + base) as u64
+        let base = if let Some(Op::Stay(interior)) = self.first() { size_of_val(&interior.dense[..]) / 4 } else { 0 };
+        (96 + size_of_val(self) + base) as u64
     }
 }
 
-/// A constraint's finished masks, by the signature of their state.
-pub(crate) struct Recipes(Cache<u64, Arc<[Op]>, Bytes, FixedState>);
-
-impl Recipes {
-    pub fn new(bytes: u64) -> Self {
-        let options = OptionsBuilder::new().shards(2).estimated_items_capacity(256).weight_capacity(bytes).build();
-        Self(Cache::with_options(
-            options.expect("both capacities are set"),
-            Bytes,
-            FixedState::default(),
-            Default::default(),
-        ))
-    }
-
-    #[inline]
-    pub fn get_or(&self, signature: u64, make: impl FnOnce() -> Arc<[Op]>) -> Arc<[Op]> {
-        self.0.get(&signature).unwrap_or_else(|| {
-            let ops = make();
-            self.0.insert(signature, ops.clone());
-            ops
-        })
-    }
-}
+pub(crate) type Recipes = Memo<[Op]>;

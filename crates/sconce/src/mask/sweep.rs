@@ -8,6 +8,7 @@ use super::{
     Tables,
     alphabet::{self, Symbol, Symbols, WIDE},
     interior::Interior,
+    memo::{Memo, Weight},
     shapes::{Shape, UNFINISHED, bit},
     slice::{GrammarTables, length_of},
 };
@@ -19,9 +20,6 @@ use crate::{
     matcher::Planner,
     vocabulary::trie::{Forest, NodeId},
 };
-use foldhash::fast::FixedState;
-use quick_cache::{OptionsBuilder, Weighter, sync::Cache};
-use std::sync::Arc;
 
 /// The most bytes that finish a character.
 const UNFINISHED_BYTES: u32 = 3;
@@ -36,38 +34,13 @@ pub(crate) struct Allowed {
     pub peak: u32,
 }
 
-#[derive(Clone)]
-struct Bytes;
-
-impl Weighter<u64, Arc<Allowed>> for Bytes {
-    fn weight(&self, _: &u64, allowed: &Arc<Allowed>) -> u64 {
-        allowed.tokens.bytes()
+impl Weight for Allowed {
+    fn bytes(&self) -> u64 {
+        self.tokens.bytes()
     }
 }
 
-/// A constraint's finished sweeps, by a hash of their state.
-pub(crate) struct Sweeps(Cache<u64, Arc<Allowed>, Bytes, FixedState>);
-
-impl Sweeps {
-    pub fn new(bytes: u64) -> Self {
-        let options = OptionsBuilder::new().shards(2).estimated_items_capacity(256).weight_capacity(bytes).build();
-        Self(Cache::with_options(
-            options.expect("both capacities are set"),
-            Bytes,
-            FixedState::default(),
-            Default::default(),
-        ))
-    }
-
-    #[inline]
-    pub fn get_or(&self, hash: u64, make: impl FnOnce() -> Allowed) -> Arc<Allowed> {
-        self.0.get(&hash).unwrap_or_else(|| {
-            let allowed = Arc::new(make());
-            self.0.insert(hash, allowed.clone());
-            allowed
-        })
-    }
-}
+pub(crate) type Sweeps = Memo<Allowed>;
 
 pub(crate) struct Sweep<'a> {
     chart: &'a mut Chart,

@@ -179,7 +179,7 @@ impl Recognizer for Follower {
         let recipe = self.recipe.take_if(|recipe| recipe.0 == signature).unwrap_or_else(|| {
             let ops = json.caches.0.get_or(signature, || {
                 Walk::run(&mut machine, tables, &place.cursor, None, &mut self.ops);
-                self.ops.drain(..).collect()
+                Arc::from_iter(self.ops.drain(..))
             });
             (signature, ops)
         });
