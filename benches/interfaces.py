@@ -45,7 +45,8 @@ def tools(count: int) -> list[Any]:
 
 
 def records(count: int) -> str:
-    return json.dumps([{"name": f"Item number {n}", "price": n / 4, "tags": ["a", "b"]} for n in range(count)])
+    items = [{"name": f"Item number {n}", "price": n / 4, "tags": ["a", "b"]} for n in range(count)]
+    return json.dumps({"items": items})
 
 
 def command(*arguments: str) -> Work:

@@ -83,7 +83,8 @@ impl Model {
         let ends: Vec<_> = [&json, &json["text_config"], &generation].into_iter().flat_map(end_tokens).collect();
         let options =
             VocabularyOptions { end_tokens: (!ends.is_empty()).then_some(ends), width: Some(config.vocabulary) };
-        let vocabulary = Vocabulary::from_file_with(source.required("tokenizer.json")?, options)?;
+        let vocabulary =
+            Vocabulary::from_json_for_encoding(&source::read_text(&source.required("tokenizer.json")?)?, options)?;
         let (chat, files) = (Chat::open(&source)?.into(), Files::Safetensors(source).into());
         Ok(Self { config: config.into(), preset, files, vocabulary, chat, reasoning: Arc::default() })
     }
@@ -97,7 +98,8 @@ impl Model {
         let listed = ["eos", "eot", "eom"].into_iter().filter_map(|role| Some(gguf.token(role)?.0));
         let ends = listed.chain(named.map(|entry| entry.1).filter(|&id| gguf.is_added(id)));
         let options = VocabularyOptions { end_tokens: Some(ends.collect()), width: Some(config.vocabulary) };
-        let vocabulary = Vocabulary::from_json(&gguf.tokenizer()?, options).map_err(|cause| gguf.fault(cause))?;
+        let vocabulary =
+            Vocabulary::from_json_for_encoding(&gguf.tokenizer()?, options).map_err(|cause| gguf.fault(cause))?;
         let names = ["bos", "eos"].map(|role| gguf.token(role).map_or(String::new(), |token| token.1.to_owned()));
         let templates = ["tokenizer.chat_template", "tokenizer.chat_template.tool_use"].map(|key| gguf.get(key));
         let chat = Chat::new(templates.each_ref().map(Value::as_str), names)?.into();

@@ -7,16 +7,12 @@ pub use mismatch::Mismatch;
 
 use crate::{
     ByteSet, Constraint, Error, Note, Options, Piece, Vocabulary,
-    automaton::{Grammar, Machine, Room},
     constraint::{Compiled, Json, Rules},
-    matcher::{Parser, Recognizer},
+    matcher::{Follower, Parser, Recognizer},
 };
-use std::{
-    fmt,
-    sync::{Arc, LazyLock},
-};
+use std::{fmt, sync::LazyLock};
 
-/// How many bytes a parser is fed at a time. It keeps a record for each feed.
+/// How many bytes are fed at a time. Each feed costs a copy of the state.
 const CHUNK: usize = 4096;
 
 /// Each byte is the token of its own number.
@@ -68,37 +64,40 @@ impl Checker {
     /// Checks that `text` is a whole document of the language.
     pub fn check(&self, text: &[u8]) -> Result<(), Mismatch> {
         match &self.constraint.0 {
-            Compiled::Json(json) => check_json(&json.grammar, text),
-            Compiled::Rules(rules) => check_rules(rules, text),
+            Compiled::Json(json) => {
+                follow(Follower::start(json), text).map_err(|(mismatch, rest)| mismatch.in_json(text, rest))
+            }
+            Compiled::Rules(rules) => follow(Parser::start(rules), text).map_err(|fault| fault.0),
         }
     }
 }
 
-fn check_json(grammar: &Grammar, text: &[u8]) -> Result<(), Mismatch> {
-    let (mut stack, mut cursor) = grammar.start();
-    let mut machine = Machine { grammar, stack: &mut stack };
-    let offset =
-        text.iter().take_while(|&&byte| machine.after(&cursor, byte).map(|next| cursor = next).is_some()).count();
-    if offset == text.len() && machine.may_end(&cursor) {
-        return Ok(());
-    }
-    let expected = ByteSet::ALL.filter(|&byte| machine.after(&cursor, byte).is_some());
-    let mismatch = Mismatch::new(text, offset, expected.collect());
-    Err(mismatch.in_json(text, machine.completion(&cursor, Room { bytes: CHUNK, commas: CHUNK })))
-}
-
-fn check_rules(rules: &Arc<Rules>, text: &[u8]) -> Result<(), Mismatch> {
-    let ((mut parser, mut place), mut offset) = (Parser::start(rules), 0);
+/// With a mismatch come the bytes that would finish the document from there, if they are few.
+fn follow<R: Recognizer>(
+    (mut recognizer, mut place): (R, R::Place),
+    text: &[u8],
+) -> Result<(), (Mismatch, Option<Vec<u8>>)> {
+    let mut feed = |place: &R::Place, bytes: &[u8]| {
+        recognizer.restore(place);
+        recognizer.feed(place, bytes)
+    };
+    let mut offset = 0;
     for size in [CHUNK, 1] {
-        let taken = text[offset..]
-            .chunks(size)
-            .take_while(|bytes| parser.feed(&place, bytes).map(|next| place = next).is_some());
+        let taken =
+            text[offset..].chunks(size).take_while(|bytes| feed(&place, bytes).map(|next| place = next).is_some());
         offset += taken.map(<[u8]>::len).sum::<usize>();
     }
-    if offset == text.len() && parser.may_end(&place) {
+    recognizer.restore(&place);
+    if offset == text.len() && recognizer.may_end(&place) {
         return Ok(());
     }
-    Err(Mismatch::new(text, offset, ByteSet::ALL.filter(|&byte| parser.feed(&place, &[byte]).is_some()).collect()))
+    let is_taken = |&byte: &u8| {
+        let is_taken = recognizer.feed(&place, &[byte]).is_some();
+        recognizer.restore(&place);
+        is_taken
+    };
+    let mismatch = Mismatch::new(text, offset, ByteSet::ALL.filter(is_taken).collect());
+    Err((mismatch, recognizer.completion(&place, CHUNK).map(|tokens| BYTES.decode(&tokens))))
 }
 
 impl fmt::Debug for Checker {

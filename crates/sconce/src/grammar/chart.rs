@@ -15,7 +15,7 @@ use crate::{
 };
 use foldhash::{HashMap, HashSet, quality::RandomState};
 use smallvec::SmallVec;
-use std::sync::Arc;
+use std::{hash::BuildHasher, sync::Arc};
 
 pub(crate) type KernelId = u32;
 
@@ -28,6 +28,8 @@ const NEW: u32 = 1 << 31;
 
 /// A row of moves has one for each ASCII character, and then two for each symbol that stands for several.
 const ROW: usize = 128 + 2 * 8;
+
+const WIDE_MOVES: usize = 1024;
 
 /// The kernels that there is room for at first. Growing would copy the rows in the middle of a mask.
 const ROOM: usize = 200;
@@ -86,6 +88,8 @@ pub(crate) struct Chart {
     closures: Vec<Closure>,
     edges: Vec<(Step, Item)>,
     moves: Vec<[KernelId; ROW]>,
+    /// Moves over bytes beyond ASCII, each in the slot of its hash. It is empty until there is one.
+    wide_moves: Vec<(At, u8, At)>,
     scratch: Scratch,
 }
 
@@ -114,7 +118,19 @@ impl Chart {
     fn empty(network: Arc<Network>, contexts: Contexts, epoch: u32) -> Self {
         let (ids, items, edges, scratch) = Default::default();
         let (kernels, closures) = (vec![Kernel { cost: NEVER, ..Kernel::default() }], vec![Closure::default()]);
-        Self { network, contexts, epoch, kernels, ids, items, closures, edges, moves: vec![[DEAD; ROW]], scratch }
+        Self {
+            network,
+            contexts,
+            epoch,
+            kernels,
+            ids,
+            items,
+            closures,
+            edges,
+            moves: vec![[DEAD; ROW]],
+            wide_moves: Vec::new(),
+            scratch,
+        }
     }
 
     pub fn fork(&mut self) -> Self {
@@ -130,6 +146,7 @@ impl Chart {
         self.kernels.truncate(1);
         self.closures.truncate(1);
         self.moves.truncate(1);
+        self.wide_moves.clear();
         self.ids.clear();
         self.items.clear();
         self.edges.clear();
@@ -394,6 +411,20 @@ impl Chart {
             Decoded::More(partial) if self.finishers(At { partial, ..at }).next().is_some() => At { partial, ..at },
             _ => At::default(),
         }
+    }
+
+    /// Like [`after`](Self::after), for a document's text, whose characters recur. Those that a mask tries do not.
+    #[inline]
+    pub fn after_in_text(&mut self, at: At, byte: u8) -> At {
+        if byte < 128 {
+            return self.after(at, byte);
+        }
+        self.wide_moves.resize(WIDE_MOVES, Default::default());
+        let slot = foldhash::fast::FixedState::default().hash_one((at, byte)) as usize % WIDE_MOVES;
+        if (self.wide_moves[slot].0, self.wide_moves[slot].1) != (at, byte) {
+            self.wide_moves[slot] = (at, byte, self.after(at, byte));
+        }
+        self.wide_moves[slot].2
     }
 
     /// In the middle of a character: each edge that can take it, with a character for that edge. The kernel must be closed.

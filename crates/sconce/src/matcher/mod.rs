@@ -7,13 +7,12 @@ mod planner;
 mod recognizer;
 mod run;
 
-pub(crate) use json::Costs;
+pub(crate) use json::{Costs, Follower};
 pub(crate) use parser::Parser;
 pub(crate) use planner::Planner;
 pub(crate) use recognizer::Recognizer;
 
 use crate::{Error, Refusal, Token, Vocabulary, constraint::Compiled, mask};
-use json::Follower;
 use rayon::prelude::*;
 use run::Run;
 use std::{borrow::BorrowMut, fmt};

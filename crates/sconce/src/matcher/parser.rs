@@ -135,7 +135,7 @@ impl Parser {
         let (mut at, mut threads) = (self.at(from), self.threads(from));
         for &byte in bytes {
             at = match self.rules.network.values.is_empty() {
-                true => self.chart.after(at, byte),
+                true => self.chart.after_in_text(at, byte),
                 false => self.step_with_values(at, &mut threads, byte),
             };
         }

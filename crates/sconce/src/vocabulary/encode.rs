@@ -7,13 +7,18 @@ use tokenizers::{EncodeOptions, Override, Tokenizer};
 
 /// Masks need no tokenizer, so its merges are loaded only when text is first encoded.
 pub(super) struct Encoder {
-    json: String,
+    pub json: String,
     tokenizer: OnceLock<Result<Tokenizer, String>>,
 }
 
 impl Encoder {
-    pub fn new(json: String) -> Self {
-        Self { json, tokenizer: OnceLock::new() }
+    pub fn new(json: &str) -> Self {
+        Self { json: json.trim_start_matches('\u{feff}').to_owned(), tokenizer: OnceLock::new() }
+    }
+
+    pub fn load(&self) -> Result<&Tokenizer, Error> {
+        let loaded = self.tokenizer.get_or_init(|| tokenizers::from_str(&self.json).map_err(|error| error.to_string()));
+        loaded.as_ref().map_err(|cause| Error::Tokenizer(cause.clone()))
     }
 }
 
@@ -37,9 +42,7 @@ impl Vocabulary {
                 .encode_shortest(text.as_bytes())
                 .ok_or_else(|| Error::Tokenizer("its tokens cannot spell the text".into()));
         };
-        let loaded =
-            encoder.tokenizer.get_or_init(|| tokenizers::from_str(&encoder.json).map_err(|error| error.to_string()));
-        let tokenizer = loaded.as_ref().map_err(|cause| Error::Tokenizer(cause.clone()))?;
+        let tokenizer = encoder.load()?;
         let mut options = EncodeOptions::no_specials();
         (options.encode_special_tokens, options.padding, options.truncation) =
             (!with_special, Override::Off, Override::Off);

@@ -33,7 +33,7 @@ struct Prepared {
     ends: Vec<Token>,
     singles: ByteSet,
     tables: Tables,
-    encoder: Option<Encoder>,
+    encoder: Option<Arc<Encoder>>,
 }
 
 impl Vocabulary {
@@ -50,10 +50,23 @@ impl Vocabulary {
 
     /// Reads the text of a `tokenizer.json`.
     pub fn from_json(json: &str, options: VocabularyOptions) -> Result<Self, Error> {
-        let json = json.trim_start_matches('\u{feff}');
-        let mut contents = file::read(json)?;
+        Self::from_encoder(Encoder::new(json).into(), options)
+    }
+
+    /// Like [`from_json`](Self::from_json), for a caller that will [encode](Self::encode) text. A second thread loads what
+    /// that needs meanwhile.
+    pub fn from_json_for_encoding(json: &str, options: VocabularyOptions) -> Result<Self, Error> {
+        let encoder = Arc::new(Encoder::new(json));
+        let shared = encoder.clone();
+        // Without a thread, the first text loads it.
+        std::thread::Builder::new().spawn(move || shared.load().is_ok()).ok();
+        Self::from_encoder(encoder, options)
+    }
+
+    fn from_encoder(encoder: Arc<Encoder>, options: VocabularyOptions) -> Result<Self, Error> {
+        let mut contents = file::read(&encoder.json)?;
         contents.ends = options.end_tokens.unwrap_or(contents.ends);
-        Self::prepare(contents, options.width, Some(Encoder::new(json.to_owned())))
+        Self::prepare(contents, options.width, Some(encoder))
     }
 
     /// Takes each token's bytes, by id. A token without bytes is special, and is never allowed in a document.
@@ -70,7 +83,7 @@ impl Vocabulary {
         )
     }
 
-    fn prepare(contents: file::Contents, width: Option<usize>, encoder: Option<Encoder>) -> Result<Self, Error> {
+    fn prepare(contents: file::Contents, width: Option<usize>, encoder: Option<Arc<Encoder>>) -> Result<Self, Error> {
         let file::Contents { mut tokens, special, added, mut ends } = contents;
         let width = width.unwrap_or_else(|| ends.iter().map(|&end| end as usize + 1).fold(tokens.len(), usize::max));
         if width > file::MAX_TOKENS || tokens.iter().any(|bytes| bytes.len() > MAX_TOKEN_BYTES) {
