@@ -1,16 +1,12 @@
 //! The loop: the model replies, its calls are run, and it sees their results, until it answers or a cap trips.
 
-use super::{CancellationToken, Outcome, Router, Trace, router::CUT_SHORT};
-use crate::{Call, Error, Format, Protocol, ToolChoice};
+use super::{CancellationToken, Outcome, Replier, Router, Trace, Turn, calls::Calls};
+use crate::{Error, Format, Protocol, ToolChoice};
 use sconce::Options;
-use sconce_candle::{Conversation, Finish, Generator, Sampling};
+use sconce_candle::{Conversation, Finish};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 use std::{
-    collections::{HashMap, HashSet},
     fmt,
-    ops::ControlFlow,
-    sync::Mutex,
     time::{Duration, Instant},
 };
 
@@ -61,77 +57,6 @@ impl fmt::Display for Cap {
     }
 }
 
-/// What a model is asked in one hop.
-#[non_exhaustive]
-pub struct Turn<'a> {
-    /// The language that the reply must be in.
-    pub protocol: &'a Protocol,
-    /// The messages so far, in OpenAI's form, with the budget of the reply.
-    pub conversation: Conversation,
-    /// When this is true, the reply is of no use any more.
-    pub must_stop: &'a dyn Fn() -> bool,
-}
-
-/// A model's reply, in the protocol's language.
-#[derive(Clone, Debug)]
-pub struct Written {
-    /// The reply.
-    pub text: String,
-    /// Why it ended.
-    pub finish: Finish,
-    /// Its length.
-    pub tokens: usize,
-}
-
-/// A model, as the loop sees it.
-pub trait Replier {
-    /// How it writes calls.
-    fn format(&self) -> &'static Format;
-
-    /// Writes one reply. It may block. `None` if the budget is too small for any.
-    fn reply(&mut self, turn: Turn) -> Result<Option<Written>, Error>;
-}
-
-/// A [`Generator`] as a [`Replier`].
-pub struct LocalModel<'a> {
-    generator: &'a Generator,
-    /// How it writes calls. At first it is the model's own format.
-    pub format: &'static Format,
-    /// How tokens are picked.
-    pub sampling: Sampling,
-    /// The most tokens of reasoning before each reply.
-    pub think: usize,
-}
-
-impl<'a> LocalModel<'a> {
-    /// Greedy, and without reasoning.
-    pub fn new(generator: &'a Generator) -> Self {
-        let format = Format::of_model(generator.model().chat_template(), generator.model().hidden_size());
-        Self { generator, format, sampling: Sampling::default(), think: 0 }
-    }
-}
-
-impl Replier for LocalModel<'_> {
-    fn format(&self) -> &'static Format {
-        self.format
-    }
-
-    fn reply(&mut self, Turn { protocol, mut conversation, must_stop }: Turn) -> Result<Option<Written>, Error> {
-        let model = self.generator.model();
-        conversation.sampling = self.sampling;
-        conversation.think_within_budget(self.think);
-        protocol.tell(&mut conversation);
-        let job = match model
-            .prepare_conversation(&protocol.constraint(model.vocabulary(), &Options::default())?, &conversation)
-        {
-            Err(sconce_candle::Error::Engine(sconce::Error::BudgetTooSmall { .. })) => return Ok(None),
-            job => job.map_err(Box::new)?,
-        };
-        let output = self.generator.run_until(job, must_stop, |_| ControlFlow::Continue(())).map_err(Box::new)?;
-        Ok(Some(Written { text: output.text, finish: output.finish, tokens: output.tokens + output.reasoning_tokens }))
-    }
-}
-
 /// A task for a model that has tools. Start from [`new`](Self::new), and set fields.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -164,18 +89,6 @@ pub struct Ending {
     pub outcomes: Vec<Outcome>,
 }
 
-fn call_message(call: &Call, id: usize) -> Value {
-    let arguments = serde_json::from_str::<Value>(&call.arguments).unwrap_or_default();
-    json!({"id": format!("call_{id}"), "type": "function", "function": {"name": call.name, "arguments": arguments}})
-}
-
-/// The same for calls that differ only in their layout and the order of their keys.
-pub(super) fn identity(name: &str, arguments: &str) -> String {
-    let mut arguments = serde_json::from_str::<Value>(arguments).unwrap_or_default();
-    arguments.sort_all_objects();
-    format!("{name} {arguments}")
-}
-
 impl Run {
     /// With the default caps.
     pub fn new(prompt: impl Into<String>) -> Self {
@@ -203,10 +116,9 @@ impl Run {
         let stopped = || {
             self.cancel.is_cancelled().then_some(Cap::Cancelled).or((Instant::now() >= deadline).then_some(Cap::Time))
         };
-        let (mut conversation, mut ending, mut counts) =
-            (Conversation::new(&self.prompt), Ending::default(), HashMap::new());
+        let (mut conversation, mut ending) = (Conversation::new(&self.prompt), Ending::default());
         let (mut hop, mut left, reserve) = (1, caps.tokens, ANSWER_TOKENS.min(caps.tokens / 2));
-        let (mut is_answer_due, changes) = (false, Mutex::new(HashSet::new()));
+        let (mut is_answer_due, mut calls) = (false, Calls::new(router, caps.repeats));
         conversation.instruct(&self.system);
         loop {
             ending.cap = ending.cap.or((hop >= caps.hops && !is_answer_due).then_some(Cap::Hops));
@@ -241,58 +153,26 @@ impl Run {
                 }
                 return Ok(Ending { answer: Some(reply.content.unwrap_or_default()), ..ending });
             }
-            let is_repeated = |call: &Call| {
-                *counts.entry(identity(&call.name, &call.arguments)).and_modify(|count| *count += 1).or_insert(1)
-                    > caps.repeats
-            };
-            let (first, (fresh, repeated)) = (
-                ending.outcomes.len(),
-                reply.calls.split_at(reply.calls.iter().position(is_repeated).unwrap_or(reply.calls.len())),
-            );
-            let mut traced = Ok(());
-            // A model may ask again for what it has been given. Whoever permitted a change meant it once.
-            let objection = |call: &Call| {
-                let is_done =
-                    changes.lock().is_ok_and(|changes| changes.contains(&identity(&call.name, &call.arguments)));
-                is_closed
-                    .then_some(CUT_SHORT)
-                    .or(is_done.then_some("this call has succeeded already, and is not run again"))
-            };
-            let mut note = |outcome: Outcome| {
-                if outcome.result.is_ok()
-                    && !router.is_read_only(&outcome.call)
-                    && let Ok(mut changes) = changes.lock()
-                {
-                    changes.insert(identity(&outcome.call.name, &outcome.call.arguments));
-                }
+            let (first, mut traced) = (ending.outcomes.len(), Ok(()));
+            let note = |outcome: Outcome| {
                 traced = std::mem::replace(&mut traced, Ok(())).and(trace.call(hop, &outcome, router.registry()));
                 ending.outcomes.push(outcome);
             };
-            tokio::select! {
+            let fresh = tokio::select! {
                 biased;
-                () = self.cancel.cancelled() => {}
-                () = tokio::time::sleep_until(deadline.into()) => {}
-                () = router.dispatch_unless(fresh, objection, &mut note) => {}
-            }
-            repeated.iter().for_each(|call| {
-                note(Outcome::refused(call, "a call was repeated too often; answer with what you know"))
-            });
+                () = self.cancel.cancelled() => 0,
+                () = tokio::time::sleep_until(deadline.into()) => 0,
+                fresh = calls.run(&reply.calls, is_closed, note) => fresh,
+            };
             traced?;
             if let Some(cap) = stopped() {
                 return Ok(Ending { cap: Some(cap), ..ending });
             }
-            ending.cap = ending.cap.or((!repeated.is_empty()).then_some(Cap::Repeats));
+            ending.cap = ending.cap.or((fresh < reply.calls.len()).then_some(Cap::Repeats));
             // The answer is better without a reply that only repeats itself.
-            if fresh.is_empty() {
-                hop += 1;
-                continue;
+            if fresh > 0 {
+                conversation.messages.extend(super::calls::messages(reply.content, &ending.outcomes[first..], first));
             }
-            let calls = Value::from_iter(reply.calls.iter().zip(first..).map(|(call, id)| call_message(call, id)));
-            conversation
-                .messages
-                .push(json!({"role": "assistant", "content": reply.content.unwrap_or_default(), "tool_calls": calls}));
-            let result = |(outcome, id): (&Outcome, usize)| json!({"role": "tool", "tool_call_id": format!("call_{id}"), "name": outcome.call.name, "content": outcome.to_text()});
-            conversation.messages.extend(ending.outcomes[first..].iter().zip(first..).map(result));
             hop += 1;
         }
     }

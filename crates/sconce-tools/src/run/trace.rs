@@ -1,6 +1,6 @@
 //! A run as JSON Lines, written as it goes, and its replay.
 
-use super::{Caps, Ending, Failure, Outcome, Policy, Registry, Router, Run, Written, hops::identity};
+use super::{Caps, Ending, Failure, Outcome, Policy, Registry, Router, Run, Written, calls::identity};
 use crate::{Error, Tool, ToolChoice};
 use sconce::Options;
 use sconce_candle::Finish;
