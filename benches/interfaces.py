@@ -17,10 +17,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import sconce
 import torch
 import transformers
-
-import sconce
 from sconce.transformers import LogitsProcessor
 
 COMMAND, GRAMMARS = sys.argv[1], Path(__file__).parent.parent / "grammars"
