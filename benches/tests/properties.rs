@@ -127,6 +127,29 @@ fn masks_equal_the_oracles_in_long_numbers() {
     }
 }
 
+/// What may follow the quote depends on which of the two languages takes the text.
+#[test]
+fn masks_equal_the_oracles_where_strings_overlap() {
+    let languages = [
+        json!({}),
+        json!({"maxLength": 1}),
+        json!({"minLength": 2}),
+        json!({"not": {"enum": ["", ")", "a"]}}),
+        json!({"pattern": "^[^a]*$", "maxLength": 1}),
+        json!({"pattern": "^[^b]*$", "maxLength": 9}),
+        json!({"pattern": "^[a-z]*$"}),
+    ];
+    let string = |index: usize| json!({"type": "string", "allOf": [languages[index]]});
+    let mut cases = String::new();
+    for (a, b) in (0..49).map(|pair| (pair / 7, pair % 7)) {
+        let alone = json!({"prefixItems": [string(a)], "items": false, "minItems": 1});
+        let followed = json!({"prefixItems": [string(b), string(a)], "minItems": 2, "uniqueItems": a < b});
+        cases += &format!("{}\n", json!({"name": "s", "schema": {"type": "array", "anyOf": [alone, followed]}}));
+    }
+    let report = bench("walk - --oracle --validate --walks 2 --max-tokens 12", Some(&smollm2()), &cases);
+    assert_eq!(documents(&report), 98);
+}
+
 #[test]
 fn walks_end_in_valid_documents_under_any_budget() {
     let (tokenizer, cases) = (smollm2(), random_cases(500, 2));

@@ -60,7 +60,7 @@ impl Walk<'_, '_> {
         // The text may end up satisfying every language, or only one.
         let alone = positions.iter().filter(|_| !is_alone).map(Some);
         let each = [None].into_iter().chain(alone).map(|at| {
-            let mut closed = at.map_or(*cursor, |at| self.only_at(cursor, at));
+            let mut closed = at.map_or(*cursor, |at| self.only_at(cursor, std::slice::from_ref(at)));
             if !self.machine.end_unknown_string(&mut closed)
                 || !if is_same { self.fits(cursor, 0) } else { self.fits(&closed, spare) }
             {

@@ -176,11 +176,12 @@ impl Tables {
         let by_automaton = (!unsized_.takes_all(part)).then(|| self.interior(part, unsized_))?;
         let by_length = self.interior(part, Position { language: &sized, state: 0, ..at });
         let is_short = |&token: &Token| super::allows(&by_length.dense, token);
+        let ends_in_time = |text: &u32| by_length.accepted.binary_search(text).is_ok();
         (!by_length.dense.is_empty()).then(|| Interior {
             dense: by_automaton.dense.iter().zip(&by_length.dense).map(|(a, b)| a & b).collect(),
             listed: by_automaton.listed.iter().copied().filter(is_short).collect(),
             rejected: [&by_automaton.rejected[..], &by_length.rejected].concat(),
-            accepted: by_automaton.accepted.clone(),
+            accepted: by_automaton.accepted.iter().copied().filter(ends_in_time).collect(),
         })
     }
 

@@ -183,10 +183,10 @@ impl<'w, 'a> Walk<'w, 'a> {
         positions
     }
 
-    /// The cursor with only the leaves that are `at` a position.
-    pub(super) fn only_at(&mut self, cursor: &Cursor, at: &Position) -> Cursor {
-        let is_there =
-            |leaf: &Leaf| self.machine.language(cursor, leaf).is_some_and(|own| own == (at.language, at.state));
+    /// The cursor with only the leaves that are at these positions.
+    pub(super) fn only_at(&mut self, cursor: &Cursor, positions: &[Position]) -> Cursor {
+        let is_among = |own| positions.iter().any(|at| own == (at.language, at.state));
+        let is_there = |leaf: &Leaf| self.machine.language(cursor, leaf).is_some_and(is_among);
         let leaves: SmallVec<[Leaf; 4]> =
             self.machine.stack.leaves.slice(cursor.scalar.leaves).iter().copied().filter(is_there).collect();
         let mut only = *cursor;
@@ -233,41 +233,56 @@ impl<'w, 'a> Walk<'w, 'a> {
         if tables.forest.node(part.closes).tokens.is_empty() {
             return;
         }
-        // One position may judge its closing tokens in bulk: what follows the quote does not depend on their text,
-        // unless that text can be met again and could use up what the language has.
-        let is_blind =
-            |&index: &usize| !cursor.scalar.is_kept || positions[index].language.is_inexhaustible(tables.later_reach);
-        let rejected = |&index: &usize| interiors[index].as_ref().map_or(0, |interior| interior.rejected.len());
-        // A budget must also know which other languages accept the text.
-        let widest = (0..positions.len())
-            .filter(is_blind)
-            .min_by_key(rejected)
-            .filter(|_| positions.len() == 1 || self.budget.is_none());
-        if let Some(index) = widest {
-            let closing = if positions.len() > 1 { self.only_at(cursor, &positions[index]) } else { *cursor };
-            self.closes_in_bulk(part, closing, interiors[index].as_ref());
-            self.closes(part.pairs, cursor, Scope::All);
-        }
-        for (_, interior) in interiors.iter().enumerate().filter(|entry| Some(entry.0) != widest) {
-            match interior {
-                Some(interior) => self.closes_among(part.closes, cursor, &interior.accepted),
-                None => self.closes(part.closes, cursor, Scope::All),
+        match (&positions[..], &interiors[..]) {
+            ([at], [interior]) if self.is_blind(cursor, at) => {
+                self.closes_in_bulk(part, cursor, *cursor, interior.as_slice())
             }
+            _ => self.closes_by_text(part, cursor, &positions),
         }
         if is_tracked {
             self.closes(part.closes, cursor, Scope::Corrections);
         }
     }
 
-    fn closes_in_bulk(&mut self, part: &Part, mut cursor: Cursor, interior: Option<&Arc<Interior>>) {
-        let (before, is_kept) = (self.has_stand_in, cursor.scalar.is_kept);
-        if interior.is_none_or(|interior| !interior.accepted.is_empty()) && self.machine.end_unknown_string(&mut cursor)
-        {
-            self.has_stand_in |= is_kept;
-            self.outside(part.any_tail, &cursor);
-            self.has_stand_in = before;
-            self.ops.extend(interior.filter(|interior| !interior.rejected.is_empty()).cloned().map(Op::Reject));
+    /// Whether what follows the quote does not depend on the text before it. It does if that text can be met again, and
+    /// could use up what the language has.
+    #[inline]
+    fn is_blind(&self, cursor: &Cursor, at: &Position) -> bool {
+        !cursor.scalar.is_kept || at.language.is_inexhaustible(self.tables.later_reach)
+    }
+
+    /// The widest languages judge the texts that they agree on in bulk. Each other text is judged once, by all.
+    fn closes_by_text(&mut self, part: &Part, cursor: &Cursor, positions: &[Position]) {
+        let all: Vec<_> = positions.iter().map(|&at| (at, self.tables.interior(part, at))).collect();
+        // A budget must also know which other languages accept the text.
+        let is_blind = |at| self.budget.is_none() && self.is_blind(cursor, at);
+        let most = all.iter().filter(|own| is_blind(&own.0)).map(|own| own.1.accepted.len()).max().unwrap_or(0);
+        let (wide, narrow): (Vec<_>, Vec<_>) =
+            all.iter().partition(|own| is_blind(&own.0) && 8 * own.1.accepted.len() > 7 * most);
+        let (wide_positions, wide): (Vec<_>, Vec<_>) = wide.into_iter().cloned().unzip();
+        if !wide.is_empty() {
+            let closing = self.only_at(cursor, &wide_positions);
+            self.closes_in_bulk(part, cursor, closing, &wide);
         }
+        let mut votes: Vec<_> = wide.iter().filter(|_| wide.len() > 1).flat_map(|own| &own.accepted).collect();
+        votes.sort();
+        let disputed = votes.chunk_by(|a, b| a == b).filter(|alike| alike.len() < wide.len()).map(|alike| alike[0]);
+        let mut texts: Vec<_> = disputed.chain(narrow.iter().flat_map(|own| &own.1.accepted)).copied().collect();
+        texts.sort();
+        texts.dedup();
+        self.closes_among(part.closes, cursor, &texts);
+    }
+
+    /// Judges the closing tokens whose text all of `interiors` accept. `closing` has only their leaves.
+    fn closes_in_bulk(&mut self, part: &Part, cursor: &Cursor, mut closing: Cursor, interiors: &[Arc<Interior>]) {
+        let before = self.has_stand_in;
+        if interiors.iter().all(|own| !own.accepted.is_empty()) && self.machine.end_unknown_string(&mut closing) {
+            self.has_stand_in |= cursor.scalar.is_kept;
+            self.outside(part.any_tail, &closing);
+            self.has_stand_in = before;
+            self.ops.extend(interiors.iter().filter(|own| !own.rejected.is_empty()).cloned().map(Op::Reject));
+        }
+        self.closes(part.pairs, cursor, Scope::All);
     }
 
     /// Judges the closing tokens whose text is among those that a language has `accepted`.
