@@ -26,7 +26,10 @@ pub struct Figures {
 }
 
 fn cells(groups: impl Iterator<Item = Vec<f64>>) -> String {
-    let number = |value: &f64| format!("{value:.*}", if *value < 10.0 { 2 } else { usize::from(*value < 100.0) });
+    let number = |value: &f64| match value {
+        _ if value.is_nan() => "-".into(),
+        _ => format!("{value:.*}", if *value < 10.0 { 2 } else { usize::from(*value < 100.0) }),
+    };
     groups.map(|group| group.iter().map(number).collect::<Vec<_>>().join(" / ")).collect::<Vec<_>>().join(" | ")
 }
 
@@ -77,7 +80,7 @@ pub fn plot(path: &Path, engines: &[(String, Figures)]) -> Result<()> {
         mesh.x_labels(4).max_light_lines(0).x_label_formatter(&percentile).y_label_formatter(&|time| time.to_string());
         mesh.x_desc("percentile").y_desc("microseconds").draw()?;
         for ((name, figures), colour) in
-            engines.iter().zip([RGBColor(213, 94, 0), RGBColor(0, 114, 178), RGBColor(0, 158, 115), BLACK])
+            engines.iter().zip([RGBColor(213, 94, 0), RGBColor(0, 114, 178), RGBColor(0, 158, 115), BLACK, MAGENTA])
         {
             let times = [&figures.first, &figures.cold, &figures.warm][index];
             let points = (1..=60)
