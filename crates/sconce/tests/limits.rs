@@ -106,3 +106,13 @@ fn absurd_schemas_are_compiled_or_refused() {
         &Kind::Limit("work")
     );
 }
+
+#[test]
+fn samples_have_all_the_digits_and_items_that_are_asked_for() {
+    let sample =
+        |schema: Value| Checker::json_schema(&schema.to_string(), Language::Default).unwrap().sample(|| 7 << 20);
+    let number = sample(serde_json::from_str(r#"{"type": "number", "multipleOf": 2e1416, "minimum": 1}"#).unwrap());
+    assert!(number.unwrap().ends_with(&"0".repeat(1416)));
+    let list = sample(json!({"type": "array", "minItems": 20_000, "items": {"type": "string", "minLength": 20}}));
+    assert_eq!(serde_json::from_str::<Vec<String>>(&list.unwrap()).unwrap().len(), 20_000);
+}

@@ -50,21 +50,24 @@ impl Checker {
     /// ```
     pub fn sample(&self, mut random: impl FnMut() -> u64) -> Option<String> {
         let (mut matcher, mut mask, mut text, mut run) = (self.constraint.matcher(), [0; 8], Vec::new(), 0);
+        // A completion is kept while it is followed, since finding it takes as long as writing it.
+        let mut closing: Option<std::vec::IntoIter<Token>> = None;
         while text.len() < RANDOM_BYTES && !matcher.is_complete() {
             matcher.fill_mask(&mut mask);
             let bytes = Vec::from_iter(allowed(&mask).map(|token| token as u8));
             let is_running = bytes.len() >= FREE || text.last().is_some_and(u8::is_ascii_digit);
             run = if is_running { run + 1 } else { 0 };
-            let closing = (run > RUN_BYTES).then(|| matcher.completion(RANDOM_BYTES)).flatten();
+            let find = || matcher.completion(RANDOM_BYTES).unwrap_or_default().into_iter();
+            closing = (run > RUN_BYTES).then(|| closing.unwrap_or_else(find));
             let weights = weights(&bytes, text.last());
             let mut left = random() % (weights.iter().sum::<u64>() + ONE * u64::from(matcher.may_end())).max(1);
             let drawn = weights.iter().position(|&weight| left.checked_sub(weight).map(|rest| left = rest).is_none());
-            let next = closing.map_or(drawn.map(|index| bytes[index].into()), |tokens| tokens.first().copied());
+            let next = closing.as_mut().map_or(drawn.map(|index| bytes[index].into()), Iterator::next);
             let Some(token) = next else { break };
             matcher.accept(token).ok()?;
             text.push(token as u8);
         }
-        text.extend(matcher.completion(CLOSING_BYTES)?.into_iter().map(|token: Token| token as u8));
+        text.extend(matcher.completion(CLOSING_BYTES)?.into_iter().map(|token| token as u8));
         Some(String::from_utf8_lossy(&text).into_owned())
     }
 }
