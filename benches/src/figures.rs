@@ -26,10 +26,8 @@ pub struct Figures {
 }
 
 fn cells(groups: impl Iterator<Item = Vec<f64>>) -> String {
-    let number = |value: &f64| match value {
-        _ if value.is_nan() => "-".into(),
-        _ => format!("{value:.*}", if *value < 10.0 { 2 } else { usize::from(*value < 100.0) }),
-    };
+    let places = |value: f64| if value < 10.0 { 2 } else { usize::from(value < 100.0) };
+    let number = |&value: &f64| if value.is_nan() { "-".into() } else { format!("{value:.*}", places(value)) };
     groups.map(|group| group.iter().map(number).collect::<Vec<_>>().join(" / ")).collect::<Vec<_>>().join(" | ")
 }
 

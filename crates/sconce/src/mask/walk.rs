@@ -237,7 +237,12 @@ impl<'w, 'a> Walk<'w, 'a> {
             ([at], [interior]) if self.is_blind(cursor, at) => {
                 self.closes_in_bulk(part, cursor, *cursor, interior.as_slice())
             }
-            _ => self.closes_by_text(part, cursor, &positions),
+            _ => {
+                let whole = |(&at, known): (&Position<'a>, &Option<_>)| {
+                    (at, known.clone().unwrap_or_else(|| tables.interior(part, at)))
+                };
+                self.closes_by_text(part, cursor, &Vec::from_iter(positions.iter().zip(&interiors).map(whole)))
+            }
         }
         if is_tracked {
             self.closes(part.closes, cursor, Scope::Corrections);
@@ -252,11 +257,11 @@ impl<'w, 'a> Walk<'w, 'a> {
     }
 
     /// The widest languages judge the texts that they agree on in bulk. Each other text is judged once, by all.
-    fn closes_by_text(&mut self, part: &Part, cursor: &Cursor, positions: &[Position]) {
-        let all: Vec<_> = positions.iter().map(|&at| (at, self.tables.interior(part, at))).collect();
+    fn closes_by_text(&mut self, part: &Part, cursor: &Cursor, all: &[(Position, Arc<Interior>)]) {
         // A budget must also know which other languages accept the text.
         let is_blind = |at| self.budget.is_none() && self.is_blind(cursor, at);
         let most = all.iter().filter(|own| is_blind(&own.0)).map(|own| own.1.accepted.len()).max().unwrap_or(0);
+        // One that refuses many texts would take them all out of the bulk, so it counts as narrow.
         let (wide, narrow): (Vec<_>, Vec<_>) =
             all.iter().partition(|own| is_blind(&own.0) && 8 * own.1.accepted.len() > 7 * most);
         let (wide_positions, wide): (Vec<_>, Vec<_>) = wide.into_iter().cloned().unzip();
