@@ -1,12 +1,16 @@
 """`sconce run` and `sconce eval`, with real models, commands and an MCP server. The sandbox needs bubblewrap."""
 
+import functools
 import json
+import os
 import shlex
+import signal
 import socket
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from conftest import MODEL, SCONCE
 
 SHOP = shlex.join([sys.executable, str(Path(__file__).parent / "shop_server.py")])
@@ -112,3 +116,18 @@ def test_reasoning_comes_out_of_the_cap_on_tokens(tmp_path):
     run, call = call_once("one", trace, *given)
     spent = sum(json.loads(line).get("tokens", 0) for line in trace.read_text().splitlines())
     assert run.stdout.strip() in ["true", "false"] and call["result"] == 1 and spent <= 120
+
+
+@pytest.mark.parametrize(("launcher", "status"), [([], 130), (["nohup"], 3)])
+def test_a_closed_terminal_stops_a_tool_unless_under_nohup(tmp_path, launcher, status):
+    os.mkfifo(tmp_path / "pipe")
+    script = "exec > pipe; echo begun; sleep 3; echo ended"
+    (tmp_path / "tools.toml").write_text(f'[tools.slow]\ncommand = ["sh", "-c", "{script}"]\nread_only = true')
+    command = [*launcher, SCONCE, "run", "Go.", "--model", MODEL, "--tool-choice", "slow", "--max-hops", "2"]
+    command += ["--schema", '{"type": "boolean"}', "--commands", tmp_path / "tools.toml"]
+    hear = functools.partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)
+    quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
+    with subprocess.Popen(command, preexec_fn=hear, **quiet) as process, (tmp_path / "pipe").open() as pipe:  # noqa: PLW1509
+        assert pipe.readline() == "begun\n"
+        process.send_signal(signal.SIGHUP)
+        assert ("ended" in pipe.read(), process.wait(60)) == (bool(launcher), status)
