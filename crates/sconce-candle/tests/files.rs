@@ -135,6 +135,15 @@ fn a_model_that_cannot_run_is_refused_by_name() {
 }
 
 #[test]
+fn an_alignment_of_zero_is_refused() {
+    let refusal = |alignment| open_gguf(4, vec![("general.alignment", alignment)]).err().unwrap().to_string();
+    for zero in [Item::U8(0), Item::I16(0), Item::U32(0)] {
+        assert!(refusal(zero).contains("`general.alignment` is 0"));
+    }
+    assert!(refusal(Item::U32(32)).contains("tokenizer null"));
+}
+
+#[test]
 fn the_default_model_is_a_preset() {
     assert!(Preset::all().iter().any(|preset| preset.hub == sconce_candle::DEFAULT_MODEL));
 }

@@ -7,7 +7,11 @@ use super::{
 use crate::Error;
 use candle_core::quantized::gguf_file::{Content, Value as Item};
 use serde_json::{Value, json};
-use std::{collections::HashMap, io::BufReader, path::PathBuf};
+use std::{
+    collections::HashMap,
+    io::{self, BufReader, Read, Seek, SeekFrom},
+    path::PathBuf,
+};
 
 /// Keys below the architecture's name, and their names in a `config.json`.
 const KEYS: [(&str, &str); 20] = [
@@ -57,10 +61,38 @@ fn to_json(item: &Item) -> Value {
     }
 }
 
+/// Refuses an alignment of zero, by which candle would divide. candle reads a key, its type and its value in one call each.
+struct Guarded<R> {
+    reader: R,
+    reads_since_key: usize,
+}
+
+impl<R: Read> Read for Guarded<R> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        self.reader.read_exact(bytes)?;
+        self.reads_since_key = if bytes == b"general.alignment" { 0 } else { self.reads_since_key.saturating_add(1) };
+        if self.reads_since_key == 2 && bytes.iter().all(|&byte| byte == 0) {
+            return Err(io::Error::other("its `general.alignment` is 0"));
+        }
+        Ok(bytes.len())
+    }
+}
+
+impl<R: Seek> Seek for Guarded<R> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.reader.seek(to)
+    }
+
+    fn stream_position(&mut self) -> io::Result<u64> {
+        self.reader.stream_position()
+    }
+}
+
 fn read(source: &Source, name: &str, weights: &mut Weights) -> Result<(PathBuf, Content), Error> {
     let file = weights::open(&source.required(name)?)?;
     // The reader asks for its position at every string, and a file's own cursor would make each a system call.
-    let content = Content::read(&mut BufReader::new(positioned_io::SizeCursor::new(&file.1))).map_err(|cause| {
+    let reader = BufReader::new(positioned_io::SizeCursor::new(&file.1));
+    let content = Content::read(&mut Guarded { reader, reads_since_key: usize::MAX }).map_err(|cause| {
         let cause = cause.to_string();
         let advice = match cause.lines().next().unwrap_or_default() {
             cause if cause.contains("unknown dtype") => format!(
