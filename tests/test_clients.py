@@ -144,3 +144,14 @@ def test_anthropic_errors_and_stop_sequences_have_their_form(messages):
     assert refusal.value.body["type"] == "error" and "`container`" in refusal.value.body["error"]["message"]
     reply = messages.create(model="any", max_tokens=30, messages=ADA, stop_sequences=[" "])
     assert (reply.stop_reason, reply.stop_sequence) == ("stop_sequence", " ")
+
+
+def test_anthropic_counts_the_tokens_that_a_reply_reads(messages):
+    asked = {"model": "any", "messages": OSLO, "tools": [TOOL], "system": "Be brief."}
+    usage = messages.create(**asked, max_tokens=40).usage
+    assert messages.count_tokens(**asked).input_tokens == usage.input_tokens + usage.cache_read_input_tokens
+    assert (
+        messages.count_tokens(model="any", messages=[{"role": "user", "content": "word " * 9000}]).input_tokens > 9000
+    )
+    with pytest.raises(anthropic.BadRequestError, match="`container`"):
+        messages.count_tokens(**asked, extra_body={"container": "x"})

@@ -100,8 +100,9 @@ fn event(data: &Value) -> Event {
     Event::default().event(data["type"].as_str().unwrap_or_default()).data(data.to_string())
 }
 
-impl Api for Anthropic {
-    fn read(mut fields: Fields, store: &Store, model: &str) -> Result<(Self, Ask), Fault> {
+impl Anthropic {
+    /// Reads the fields that bear on the prompt, which are all that counting its tokens takes.
+    pub fn read_prompt(fields: &mut Fields, store: &Store) -> Result<Ask, Fault> {
         let mut ask = Ask { budget_parameter: "max_tokens", ..Ask::default() };
         ask.conversation.instruct(&fields.text("system")?);
         fields.blocks("messages")?.into_iter().try_for_each(|message| read_message(&mut ask, message))?;
@@ -113,7 +114,7 @@ impl Api for Anthropic {
             format.finish()?;
         }
         config.map(Fields::finish).transpose()?;
-        ask.read_common(&mut fields, "stop_sequences")?;
+        ask.read_common(fields, "stop_sequences")?;
         fields.object("tool_choice")?.map(|choice| read_choice(&mut ask, choice)).transpose()?;
         if let Some(mut thinking) = fields.object("thinking")? {
             ask.conversation.think = match &*thinking.required::<String>("type")? {
@@ -128,11 +129,18 @@ impl Api for Anthropic {
             thinking.pass_over_neutral(&json!({"display": "summarized"}));
             thinking.finish()?;
         }
+        fields.pass_over(&["model", "metadata", "service_tier", "cache_control"]);
+        Ok(ask)
+    }
+}
+
+impl Api for Anthropic {
+    fn read(mut fields: Fields, store: &Store, model: &str) -> Result<(Self, Ask), Fault> {
+        let mut ask = Self::read_prompt(&mut fields, store)?;
         let left = fields.required::<usize>("max_tokens")?.checked_sub(ask.conversation.think).filter(|&left| left > 0);
         ask.conversation.max_tokens = Some(
             left.ok_or_else(|| fields.fault("max_tokens", "it must be above 0, and above the budget for thinking"))?,
         );
-        fields.pass_over(&["model", "metadata", "service_tier", "cache_control"]);
         fields.finish()?;
         let message = json!({"id": new_id("msg_"), "type": "message", "role": "assistant", "model": model, "content": [], "stop_reason": null, "stop_sequence": null});
         Ok((Self { message, blocks: 0, open: None }, ask))

@@ -36,6 +36,10 @@ impl Weighter<Key, Constraint> for Bytes {
     }
 }
 
+fn options() -> Options {
+    Options { cache_bytes: MASK_BYTES, ..Options::default() }
+}
+
 pub(crate) struct Compiler {
     model: Model,
     format: &'static Format,
@@ -60,29 +64,14 @@ impl Compiler {
         Constraint::new_with(self.model.vocabulary(), &piece, options)
     }
 
-    /// With the protocol that reads the reply, if it can have calls.
-    pub fn prepare(&self, ask: &mut Ask, metrics: &Metrics) -> Result<(Job, Option<Protocol>), Fault> {
-        let (options, conversation) =
-            (Options { cache_bytes: MASK_BYTES, ..Options::default() }, &mut ask.conversation);
-        let may_call = !ask.tools.is_empty() && ask.choice != ToolChoice::None;
+    /// Tells the model what is asked of it. Gives the protocol that reads the reply, if it can have calls.
+    fn tell(&self, ask: &mut Ask) -> Result<Option<Protocol>, Fault> {
+        let conversation = &mut ask.conversation;
         let blamed =
             if ask.tools.is_empty() || matches!(ask.choice, ToolChoice::Named(_)) { "tool_choice" } else { "tools" };
-        let mut protocol =
+        let protocol =
             Protocol::new(self.format, &ask.tools[..], ask.choice.clone()).map_err(|cause| Fault::of(blamed, cause))?;
-        let mut tools = String::new();
-        if may_call {
-            protocol = match &ask.shape {
-                Shape::Text => protocol,
-                Shape::Object => protocol.with_answer(ANY_OBJECT, options.clone()),
-                Shape::Schema(schema) => protocol.with_answer(schema, options.clone()),
-                _ => return Err(Fault::of(&ask.shape_parameter, "only a schema can be combined with tools")),
-            };
-            protocol = if ask.is_one_call { protocol.with_one_call() } else { protocol };
-            protocol.tell(conversation);
-            tools = ask.tools.iter().fold(format!("{:?} {}", ask.choice, ask.is_one_call), |key, tool| {
-                format!("{key} {} {}", tool.name(), tool.parameters())
-            });
-        } else {
+        if ask.tools.is_empty() || ask.choice == ToolChoice::None {
             conversation.messages = protocol.plain_history(&conversation.messages);
             match &ask.shape {
                 Shape::Text => {}
@@ -92,20 +81,45 @@ impl Compiler {
                 Shape::Choice(texts) => conversation.ask_for_choice(texts),
                 Shape::Grammar(text) => conversation.ask_for_grammar(text),
             }
+            return Ok(None);
         }
+        let protocol = match &ask.shape {
+            Shape::Text => protocol,
+            Shape::Object => protocol.with_answer(ANY_OBJECT, options()),
+            Shape::Schema(schema) => protocol.with_answer(schema, options()),
+            _ => return Err(Fault::of(&ask.shape_parameter, "only a schema can be combined with tools")),
+        };
+        let protocol = if ask.is_one_call { protocol.with_one_call() } else { protocol };
+        protocol.tell(conversation);
+        Ok(Some(protocol))
+    }
+
+    /// The length of the prompt. Nothing is compiled.
+    pub fn count(&self, ask: &mut Ask) -> Result<usize, Fault> {
+        self.tell(ask)?;
+        Ok(self.model.prompt(&ask.conversation).map_err(|cause| Fault::of("messages", cause))?.len())
+    }
+
+    pub fn prepare(&self, ask: &mut Ask, metrics: &Metrics) -> Result<(Job, Option<Protocol>), Fault> {
+        let protocol = self.tell(ask)?;
+        let tools = protocol.as_ref().map_or(String::new(), |_| {
+            ask.tools.iter().fold(format!("{:?} {}", ask.choice, ask.is_one_call), |key, tool| {
+                format!("{key} {} {}", tool.name(), tool.parameters())
+            })
+        });
         let key = (ask.shape.clone(), tools);
         let known = self.constraints.get(&key).inspect(|_| _ = metrics.cache_hits.inc());
         let constraint = match known {
             Some(known) => known,
             None => {
-                let compiled = match may_call {
-                    true => protocol.constraint(self.model.vocabulary(), &options).map_err(|cause| {
+                let compiled = match &protocol {
+                    Some(protocol) => protocol.constraint(self.model.vocabulary(), &options()).map_err(|cause| {
                         let is_the_answer_s =
                             matches!(cause, sconce_tools::Error::Engine(_)) && ask.shape != Shape::Text;
                         Fault::of(if is_the_answer_s { &ask.shape_parameter } else { "tools" }, cause)
                     })?,
-                    false => {
-                        self.shaped(&ask.shape, options).map_err(|cause| Fault::of(&ask.shape_parameter, cause))?
+                    None => {
+                        self.shaped(&ask.shape, options()).map_err(|cause| Fault::of(&ask.shape_parameter, cause))?
                     }
                 };
                 metrics.compiles.inc();
@@ -113,7 +127,7 @@ impl Compiler {
                 compiled
             }
         };
-        let job = self.model.prepare_conversation(&constraint, conversation).map_err(|cause| match cause {
+        let job = self.model.prepare_conversation(&constraint, &ask.conversation).map_err(|cause| match cause {
             sconce_candle::Error::Engine(sconce::Error::BudgetTooSmall { .. }) => {
                 Fault::of(ask.budget_parameter, cause)
             }
@@ -122,6 +136,6 @@ impl Compiler {
             }
             _ => Fault::of("messages", cause),
         })?;
-        Ok((job, may_call.then_some(protocol)))
+        Ok((job, protocol))
     }
 }

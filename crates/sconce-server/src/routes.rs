@@ -29,6 +29,7 @@ use std::{
     sync::Arc,
     time::{Duration, Instant},
 };
+use tokio::sync::OwnedSemaphorePermit;
 
 /// A client that sends its body more slowly would hold a place in the queue.
 const BODY_TIME: Duration = Duration::from_secs(30);
@@ -69,21 +70,29 @@ async fn read_body(body: Body, most: usize) -> Result<Value, Fault> {
         .map_err(|cause| Fault::new(StatusCode::BAD_REQUEST, format!("the body is not JSON: {cause}")))
 }
 
-async fn answer<A: Api>(state: Arc<State>, body: Body) -> Result<Response, Fault> {
-    let (timing, full) = ((Instant::now(), state.metrics.clone()), |_| {
-        Fault::new(StatusCode::TOO_MANY_REQUESTS, "the queue is full; try again soon")
-    });
+/// Takes a place in the queue, reads the body, and runs `work` on a thread that may block.
+async fn admit<T: Send + 'static>(
+    state: Arc<State>,
+    body: Body,
+    work: impl FnOnce(&State, Fields, OwnedSemaphorePermit) -> Result<T, Fault> + Send + 'static,
+) -> Result<T, Fault> {
+    let full = |_| Fault::new(StatusCode::TOO_MANY_REQUESTS, "the queue is full; try again soon");
     let place = state.places.clone().try_acquire_owned().map_err(full)?;
     let slow = |_| Fault::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time");
     let body = tokio::time::timeout(BODY_TIME, read_body(body, state.config.body_bytes)).await.map_err(slow)??;
     // The place goes along, so that compiles whose clients have left still count against the queue.
-    let prepare = move || {
-        let (api, mut ask) = A::read(Fields::new("", body)?, &state.config.store, &state.config.name)?;
+    tokio::task::spawn_blocking(move || work(&state, Fields::new("", body)?, place)).await.map_err(Fault::internal)?
+}
+
+async fn answer<A: Api>(state: Arc<State>, body: Body) -> Result<Response, Fault> {
+    let timing = (Instant::now(), state.metrics.clone());
+    let prepared = admit(state, body, |state, fields, place| {
+        let (api, mut ask) = A::read(fields, &state.config.store, &state.config.name)?;
         let (job, protocol) = state.compiler.prepare(&mut ask, &state.metrics)?;
         let (streams, prompt, parser) = (ask.streams, job.prompt().len(), protocol.map(|protocol| protocol.parser()));
-        Ok::<_, Fault>((api, streams, Reply::new(ask, prompt, parser, state.engine.submit(job), place, timing)))
-    };
-    let (mut api, streams, mut reply) = tokio::task::spawn_blocking(prepare).await.map_err(Fault::internal)??;
+        Ok((api, streams, Reply::new(ask, prompt, parser, state.engine.submit(job), place, timing)))
+    });
+    let (mut api, streams, mut reply) = prepared.await?;
     if !streams {
         let mut items = Vec::new();
         while let Some(item) = reply.next().await {
@@ -99,6 +108,15 @@ async fn answer<A: Api>(state: Arc<State>, body: Body) -> Result<Response, Fault
 
 async fn generate<A: Api>(extract::State(state): Shared, body: Body) -> Response {
     answer::<A>(state, body).await.unwrap_or_else(|fault| refusal(&fault, A::error))
+}
+
+async fn count_tokens(extract::State(state): Shared, body: Body) -> Result<Json<Value>, Response> {
+    let counted = admit(state, body, |state, mut fields, _place| {
+        let mut ask = Anthropic::read_prompt(&mut fields, &state.config.store)?;
+        fields.finish()?;
+        Ok(Json(json!({"input_tokens": state.compiler.count(&mut ask)?})))
+    });
+    counted.await.map_err(|fault| refusal(&fault, Anthropic::error))
 }
 
 /// It has the fields of both APIs.
@@ -150,6 +168,7 @@ pub(crate) fn router(state: Arc<State>) -> Router {
     let routes = Router::new()
         .route("/v1/chat/completions", post(generate::<OpenAi>))
         .route("/v1/messages", post(generate::<Anthropic>))
+        .route("/v1/messages/count_tokens", post(count_tokens))
         .route("/v1/models", get(models))
         .route("/v1/models/{*name}", get(model))
         .route("/health", get(health))

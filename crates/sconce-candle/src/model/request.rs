@@ -155,13 +155,16 @@ impl Model {
         self.prepare_conversation(constraint, &conversation)
     }
 
-    /// The prompt. It ends inside a block of reasoning if there is to be any, whatever the template does.
-    fn prompt(
-        &self,
-        conversation: &Conversation,
-        [opener, closer, after]: [&str; 3],
-        is_taught: bool,
-    ) -> Result<Vec<Token>, Error> {
+    /// The markers for reasoning, and whether they are the model's own.
+    fn markers(&self) -> ([&'static str; 3], bool) {
+        let own = MARKERS.into_iter().find(|markers| self.vocabulary.markers().any(|name| name == markers[1]));
+        (own.unwrap_or(MARKERS[0]), own.is_some())
+    }
+
+    /// The tokens of the prompt, whether or not they fit in the context. They end inside a block of reasoning if there
+    /// is to be any, whatever the template does.
+    pub fn prompt(&self, conversation: &Conversation) -> Result<Vec<Token>, Error> {
+        let ([opener, closer, after], is_taught) = self.markers();
         let (thinks, mut conversation) = (conversation.think > 0, std::borrow::Cow::Borrowed(conversation));
         if thinks && !is_taught {
             conversation.to_mut().instruct("Reason step by step before you reply.");
@@ -183,9 +186,7 @@ impl Model {
         if constraint.vocabulary().width() != self.vocabulary.width() {
             return Err(Error::Logits("the constraint was compiled for another model's vocabulary".into()));
         }
-        let own = MARKERS.into_iter().find(|markers| self.vocabulary.markers().any(|name| name == markers[1]));
-        let markers @ [_, closer, after] = own.unwrap_or(MARKERS[0]);
-        let prompt = self.prompt(conversation, markers, own.is_some())?;
+        let prompt = self.prompt(conversation)?;
         if prompt.is_empty() || prompt.iter().any(|&token| token as usize >= self.config.vocabulary) {
             return Err(Error::Template("it gave an empty prompt, or a token that the model does not have".into()));
         }
@@ -193,6 +194,7 @@ impl Model {
         let (mut room, mut thought) =
             (context.checked_sub(prompt.len()).filter(|&room| room > 0).ok_or_else(too_long)?, None);
         if conversation.think > 0 {
+            let ([_, closer, after], _) = self.markers();
             let reasoning = self.reasoning(|| Piece::sequence([Piece::until(closer), Piece::literal(after)]))?;
             let closing = reasoning.matcher().completion(room).ok_or_else(too_long)?.len();
             let needed = || constraint.matcher().completion(room).map_or(room, |tokens| tokens.len());
