@@ -127,6 +127,16 @@ fn masks_equal_the_oracles_in_long_numbers() {
     }
 }
 
+/// These keep some symbols beyond ASCII whole and split others. The last two differ in whether they can finish `\xD0`.
+#[test]
+fn masks_equal_the_oracles_in_classes_beyond_ascii() {
+    let classes =
+        [r"\w", r"\S", r"\s", r"\d", "[ぁ-ゟ一-鿿]", r#"[^"\\\x7F]"#, r"[^\u0400-\u043F]", r"[^\u0400-\u043E]"];
+    let pairs = classes.iter().flat_map(|a| classes.map(|b| format!("{a}{{1,3}}{b}+")));
+    let cases = String::from_iter(pairs.map(|regex| format!("{}\n", json!({"name": regex, "regex": regex}))));
+    assert_eq!(documents(&bench("walk - --oracle --validate --max-tokens 7", Some(&smollm2()), &cases)), 64);
+}
+
 /// What may follow the quote depends on which of the two languages takes the text.
 #[test]
 fn masks_equal_the_oracles_where_strings_overlap() {

@@ -76,12 +76,12 @@ impl Partial {
             (Stage::Whole, b'"') => Decoded::Quote,
             (Stage::Whole, b'\\') => Decoded::More(Self { stage: Stage::Backslash, ..self }),
             (Stage::Whole, 0x20..0x80) => Decoded::Char(byte.into(), Spelling::Plain),
-            _ => self.feed_rare(byte),
+            (Stage::Whole | Stage::Utf8, _) => self.feed_utf8(byte),
+            _ => self.feed_escape(byte),
         }
     }
 
-    fn feed_rare(self, byte: u8) -> Decoded {
-        let at = |stage, left| Self { stage, left, ..self };
+    fn feed_utf8(self, byte: u8) -> Decoded {
         let next = match (self.stage, byte) {
             (Stage::Whole, 0xC2..=0xF4) => {
                 let length = byte.leading_ones() as u8;
@@ -90,6 +90,29 @@ impl Partial {
             (Stage::Utf8, 0x80..0xC0) => {
                 Self { left: self.left - 1, bits: self.bits << 6 | u32::from(byte & 0x3F), ..self }
             }
+            _ => return Decoded::Invalid,
+        };
+        match next.utf8_range() {
+            (first, last) if first > last => Decoded::Invalid,
+            _ if next.left > 0 => Decoded::More(next),
+            (only, _) => char::from_u32(only).map_or(Decoded::Invalid, |c| Decoded::Char(c, Spelling::Plain)),
+        }
+    }
+
+    /// The characters that the first bytes of UTF-8 can still become.
+    #[inline]
+    pub fn utf8_range(self) -> CharRange {
+        let (shift, least) = (6 * self.left, [0x80, 0x800, 0x10000][self.length as usize - 2]);
+        let last = match self.bits << shift | ((1 << shift) - 1) {
+            0xD800..0xE000 => 0xD7FF,
+            last => last.min(char::MAX.into()),
+        };
+        ((self.bits << shift).max(least), last)
+    }
+
+    fn feed_escape(self, byte: u8) -> Decoded {
+        let at = |stage, left| Self { stage, left, ..self };
+        let next = match (self.stage, byte) {
             (Stage::Backslash, b'u') => at(Stage::Hex, 4),
             (Stage::Backslash, b'/') => return Decoded::Char('/', Spelling::Escaped),
             (Stage::Backslash, _) => {
@@ -109,24 +132,23 @@ impl Partial {
             },
             _ => return Decoded::Invalid,
         };
-        let spelling = if next.is_utf8() { Spelling::Plain } else { Spelling::Escaped };
         match next.ranges().first() {
             None => Decoded::Invalid,
             Some(_) if next.left > 0 => Decoded::More(next),
-            Some(only) => char::from_u32(only.0).map_or(Decoded::Invalid, |c| Decoded::Char(c, spelling)),
+            Some(only) => char::from_u32(only.0).map_or(Decoded::Invalid, |c| Decoded::Char(c, Spelling::Escaped)),
         }
     }
 
     /// The characters that this can still become.
     pub fn ranges(self) -> Ranges {
-        let shift = self.left * if self.is_utf8() { 6 } else { 4 };
+        let shift = 4 * self.left;
         let (first, last) = (self.bits << shift, self.bits << shift | ((1 << shift) - 1));
         let real = |range: CharRange| {
             [overlap(range, (0, 0xD7FF)), overlap(range, (0xE000, char::MAX as u32))].into_iter().flatten()
         };
         match self.stage {
             Stage::Whole | Stage::Backslash => real((0, u32::MAX)).collect(),
-            Stage::Utf8 => real((first.max([0x80, 0x800, 0x10000][self.length as usize - 2]), last)).collect(),
+            Stage::Utf8 => smallvec::smallvec![self.utf8_range()],
             Stage::Hex => {
                 let pairs = overlap((first, last), (0xD800, 0xDBFF))
                     .map(|high| (paired(high.0, 0xDC00), paired(high.1, 0xDFFF)));

@@ -5,15 +5,17 @@
 //! needs no lock. The [contexts](super::context) that items point to are kept.
 
 use super::{
+    class::Class,
     context::{Caller, Contexts, Item, OWN},
     network::{NEVER, Network, Node, Step},
 };
 use crate::{
     ByteSet, Span,
     automaton::{Decoded, Partial},
-    mask::alphabet::{Symbol, Symbols, bit},
+    mask::alphabet::{Symbol, Symbols, UNFINISHED, bit},
 };
 use foldhash::{HashMap, HashSet, quality::RandomState};
+use sconce_schema::string::CharRange;
 use smallvec::SmallVec;
 use std::{hash::BuildHasher, sync::Arc};
 
@@ -27,7 +29,7 @@ const UNKNOWN: u32 = u32::MAX;
 const NEW: u32 = 1 << 31;
 
 /// A row of moves has one for each ASCII character, and then two for each symbol that stands for several.
-const ROW: usize = 128 + 2 * 8;
+const ROW: usize = 128 + 2 * (UNFINISHED as usize - 127);
 
 const WIDE_MOVES: usize = 1024;
 
@@ -74,6 +76,8 @@ pub(crate) struct Closure {
     pub any: Symbols,
     pub value_symbols: Symbols,
     pub promises: SmallVec<[Promise; 2]>,
+    /// The last move beyond ASCII, with the neighbouring characters that make the same one.
+    wide_move: (CharRange, KernelId),
 }
 
 #[derive(Clone)]
@@ -198,7 +202,10 @@ impl Chart {
         if at.partial.is_none() {
             return self.cost(at.kernel);
         }
-        self.finishers(at).map(|(_, item)| self.item_cost(item).saturating_add(3)).min().unwrap_or(NEVER)
+        self.finishers(at.kernel, at.partial.utf8_range())
+            .map(|(_, item)| self.item_cost(item).saturating_add(3))
+            .min()
+            .unwrap_or(NEVER)
     }
 
     pub fn item_hash(&self, item: Item) -> u64 {
@@ -360,11 +367,14 @@ impl Chart {
     /// Whether all characters of these symbols lead from a kernel to the same one.
     pub fn treats_alike(&mut self, kernel: KernelId, symbols: Symbols) -> bool {
         let &Closure { characters, value_symbols, .. } = self.closure(kernel);
-        let mut classes = characters.range().map(|edge| &self.network.classes[self.edge(edge).0]);
-        value_symbols & symbols == 0 && classes.all(|class| class.all & symbols == symbols || class.any & symbols == 0)
+        let classes = || characters.range().map(|edge| &self.network.classes[self.edge(edge).0]);
+        let takes_all = |class: &Class| class.all & symbols == symbols;
+        // An unfinished character leads to no kernel, so it is enough that one class can finish it.
+        let whole = if classes().any(takes_all) { symbols & !bit(UNFINISHED) } else { symbols };
+        value_symbols & symbols == 0 && classes().all(|class| takes_all(class) || class.any & whole == 0)
     }
 
-    fn follow(&mut self, row: usize, takes: impl Fn(&super::class::Class) -> bool) -> KernelId {
+    fn follow(&mut self, row: usize, mut takes: impl FnMut(&Class) -> bool) -> KernelId {
         for index in self.closures[row].characters.range() {
             let (class, next) = self.edge(index);
             self.scratch.pending.extend(takes(&self.network.classes[class]).then_some(next));
@@ -373,12 +383,7 @@ impl Chart {
     }
 
     #[inline]
-    fn remembered(
-        &mut self,
-        kernel: KernelId,
-        column: usize,
-        takes: impl Fn(&super::class::Class) -> bool,
-    ) -> KernelId {
+    fn remembered(&mut self, kernel: KernelId, column: usize, takes: impl Fn(&Class) -> bool) -> KernelId {
         let row = self.row(kernel);
         if self.moves[row][column] == UNKNOWN {
             self.moves[row][column] = self.follow(row, takes);
@@ -396,19 +401,42 @@ impl Chart {
         self.remembered(kernel, column, |class| (if is_sure { class.all } else { class.any }) & bit(symbol) != 0)
     }
 
+    #[inline]
+    pub fn after_character(&mut self, kernel: KernelId, code: u32) -> KernelId {
+        if code < 128 {
+            return self.remembered(kernel, code as usize, |class| class.ascii >> code & 1 == 1);
+        }
+        let row = self.row(kernel);
+        let ((first, last), known) = self.closures[row].wide_move;
+        if (first..=last).contains(&code) {
+            return known;
+        }
+        let mut alike = (128, u32::MAX);
+        let next = self.follow(row, |class| {
+            let (has, run) = class.run_at(code);
+            alike = (alike.0.max(run.0), alike.1.min(run.1));
+            has
+        });
+        self.closures[row].wide_move = (alike, next);
+        next
+    }
+
     /// Its kernel is [`DEAD`] if no item takes the byte.
     #[inline]
     pub fn after(&mut self, at: At, byte: u8) -> At {
         if byte < 128 && at.partial.is_none() {
-            return At { kernel: self.remembered(at.kernel, byte.into(), |class| class.ascii >> byte & 1 == 1), ..at };
+            return At { kernel: self.after_character(at.kernel, byte.into()), ..at };
         }
-        let row = self.row(at.kernel);
+        self.after_wide(at, byte)
+    }
+
+    fn after_wide(&mut self, at: At, byte: u8) -> At {
+        self.row(at.kernel);
         match at.partial.feed(byte) {
-            Decoded::Char(c, _) => At {
-                kernel: self.follow(row, |class| class.first_within((c.into(), c.into())).is_some()),
-                ..At::default()
-            },
-            Decoded::More(partial) if self.finishers(At { partial, ..at }).next().is_some() => At { partial, ..at },
+            Decoded::Char(c, _) => At { kernel: self.after_character(at.kernel, c.into()), ..At::default() },
+            Decoded::More(partial) if self.finishers(at.kernel, partial.utf8_range()).next().is_some() => {
+                At { partial, ..at }
+            }
             _ => At::default(),
         }
     }
@@ -427,10 +455,10 @@ impl Chart {
         self.wide_moves[slot].2
     }
 
-    /// In the middle of a character: each edge that can take it, with a character for that edge. The kernel must be closed.
-    pub fn finishers(&self, at: At) -> impl Iterator<Item = (char, Item)> {
-        let range = at.partial.ranges()[0];
-        self.closures[self.kernels[at.kernel as usize].closure as usize].characters.range().filter_map(move |index| {
+    /// Each edge that takes a character of a range, with such a character. The kernel must be closed.
+    #[inline]
+    pub fn finishers(&self, kernel: KernelId, range: CharRange) -> impl Iterator<Item = (char, Item)> {
+        self.closures[self.kernels[kernel as usize].closure as usize].characters.range().filter_map(move |index| {
             let (class, next) = self.edge(index);
             Some((char::from_u32(self.network.classes[class].first_within(range)?)?, next))
         })

@@ -35,6 +35,16 @@ impl Class {
         Self { ranges, ascii, all, any, sample }
     }
 
+    /// Whether it has a character, and the longest run around that character of which the same holds.
+    #[inline]
+    pub fn run_at(&self, code: u32) -> (bool, CharRange) {
+        let (before, rest) = self.ranges.split_at(self.ranges.partition_point(|own| own.1 < code));
+        match rest.first() {
+            Some(&own) if own.0 <= code => (true, own),
+            next => (false, (before.last().map_or(0, |own| own.1 + 1), next.map_or(u32::MAX, |own| own.0 - 1))),
+        }
+    }
+
     /// Its first member within a range.
     #[inline]
     pub fn first_within(&self, range: CharRange) -> Option<u32> {

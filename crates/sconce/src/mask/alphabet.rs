@@ -1,8 +1,8 @@
 //! The symbols in which the shapes of tokens are written for grammars. Unlike those for a JSON string, they know no
 //! escapes, and cover every character.
 
-use super::shapes::{DIGIT, LOWER, Member, UNFINISHED, UPPER};
-pub(crate) use super::shapes::{Symbol, Symbols, bit};
+use super::shapes::{DIGIT, Found, LOWER, UPPER};
+pub(crate) use super::shapes::{Symbol, Symbols, UNFINISHED, bit};
 use crate::{
     ByteSet,
     automaton::{Decoded, Partial},
@@ -12,8 +12,13 @@ use regex_syntax::hir::{Class, HirKind};
 use sconce_schema::string::CharRange;
 use std::sync::LazyLock;
 
-/// Beyond ASCII there are letters, marks and the rest, which `\w`, `\d` and `\p{L}` mostly keep whole.
-pub(super) const WIDE: [Symbol; 3] = [131, 132, 133];
+/// The symbols beyond ASCII, each without the characters of those before it. `\w`, `\d`, `\s`, `\p{L}` and the usual
+/// ranges for Chinese keep them whole.
+const WIDE: [&str; 7] = [r"\s", r"\x{4E00}-\x{9FA5}", r"\pL", r"\pM", r"\d", r"\w", r"\p{Any}"];
+const FIRST_WIDE: Symbol = 131;
+
+/// Few tokens have one of these: the control characters other than tab and line breaks.
+pub(super) const RARE: Symbols = ascii_signs(0xFFFF_D9FF | 1 << 0x7F);
 
 /// Letters and digits are no symbols of their own, which frees their numbers for the control characters.
 const CONTROLS: &[u8; 32] = b"abcdefghijklmnopqrstuvwxyz012345";
@@ -21,9 +26,10 @@ const CONTROLS: &[u8; 32] = b"abcdefghijklmnopqrstuvwxyz012345";
 const ASCII_CLASSES: [(Symbol, u128); 3] =
     [(LOWER, 0x3FF_FFFF << b'a'), (UPPER, 0x3FF_FFFF << b'A'), (DIGIT, 0x3FF << b'0')];
 
-static WIDE_RANGES: LazyLock<[Vec<CharRange>; 3]> = LazyLock::new(|| {
-    [r"[\pL&&[:^ascii:]]", r"\pM", r"[^\pL\pM[:ascii:]]"].map(|pattern| {
-        let hir = regex_syntax::parse(pattern).map(|hir| hir.into_kind());
+static WIDE_RANGES: LazyLock<[Vec<CharRange>; WIDE.len()]> = LazyLock::new(|| {
+    std::array::from_fn(|index| {
+        let pattern = format!("[[{}]--[[:ascii:]{}]]", WIDE[index], WIDE[..index].concat());
+        let hir = regex_syntax::parse(&pattern).map(|hir| hir.into_kind());
         let Ok(HirKind::Class(Class::Unicode(class))) = hir else { unreachable!("`{pattern}` is a class") };
         let halves = |(first, last): CharRange| [(first, last.min(0xD7FF)), (first.max(0xE000), last)];
         class
@@ -81,19 +87,31 @@ fn symbol_of(c: char) -> Symbol {
         '\0'..' ' => CONTROLS[c as usize],
         ' '..='\x7F' => c as u8,
         _ => {
-            WIDE[WIDE_RANGES
-                .iter()
-                .position(|ranges| first_within(ranges, (c.into(), c.into())).is_some())
-                .unwrap_or(2)]
+            let lacks = |ranges: &&Vec<_>| first_within(ranges, (c.into(), c.into())).is_none();
+            FIRST_WIDE + WIDE_RANGES.iter().take_while(lacks).count() as Symbol
         }
     }
 }
 
+/// The symbols of the ASCII characters that are neither letters nor digits.
+const fn ascii_signs(ascii: u128) -> Symbols {
+    let signs = (ascii & !(ASCII_CLASSES[0].1 | ASCII_CLASSES[1].1 | ASCII_CLASSES[2].1)) >> 32;
+    signs | (ascii & 0x3FF_FFFF) << (b'a' - 32) | (ascii >> 26 & 0x3F) << (b'0' - 32)
+}
+
+/// Whether any first bytes of a character can be finished to one of these. A last byte chooses among 64 neighbours.
+fn finishes_all(ranges: &[CharRange]) -> bool {
+    let ends = [0].into_iter().chain(ranges.iter().map(|range| range.1 + 1));
+    let mut gaps = ends.zip(ranges.iter().map(|range| range.0).chain([0x11_0000]));
+    gaps.all(|(first, end)| match first.max(128).next_multiple_of(64) {
+        0xD800..0xE000 => end < 0xE000 + 64,
+        block => end < block + 64,
+    })
+}
+
 /// The symbols of whose characters a class has all, and those of which it has any. `ascii` is its part below 128.
 pub(crate) fn symbols(ascii: u128, ranges: &[CharRange]) -> (Symbols, Symbols) {
-    let signs = ASCII_CLASSES.iter().fold(ascii, |signs, class| signs & !class.1) >> 32;
-    let controls = (ascii & 0x3FF_FFFF) << (b'a' - 32) | (ascii >> 26 & 0x3F) << (b'0' - 32);
-    let (mut all, mut any) = (signs | controls, signs | controls);
+    let (mut all, mut any) = (ascii_signs(ascii), ascii_signs(ascii));
     let mut note = |symbol, has_all: bool, has_any: bool| {
         all |= if has_all { bit(symbol) } else { 0 };
         any |= if has_any { bit(symbol) } else { 0 };
@@ -106,8 +124,8 @@ pub(crate) fn symbols(ascii: u128, ranges: &[CharRange]) -> (Symbols, Symbols) {
                 .is_some_and(|own| own.0 <= range.0 && range.1 <= own.1)
         };
         let has_every = [(128, 0xD7FF), (0xE000, char::MAX.into())].iter().all(covers);
-        note(UNFINISHED, has_every, true);
-        for (symbol, members) in WIDE.into_iter().zip(&*WIDE_RANGES) {
+        note(UNFINISHED, finishes_all(ranges), true);
+        for (symbol, members) in (FIRST_WIDE..).zip(&*WIDE_RANGES) {
             note(
                 symbol,
                 has_every || members.iter().all(covers),
@@ -118,16 +136,15 @@ pub(crate) fn symbols(ascii: u128, ranges: &[CharRange]) -> (Symbols, Symbols) {
     (all, any)
 }
 
-/// Collects the places one character below `node`.
-pub(super) fn successors(forest: &Forest, node: NodeId, partial: Partial, found: &mut Vec<(Symbol, Member)>) {
+/// Finds the places one character below `node`.
+pub(super) fn successors(forest: &Forest, node: NodeId, partial: Partial, found: Found) {
     for (byte, node) in forest.children(node) {
         match if byte < 128 && partial.is_none() { Ok(char::from(byte)) } else { Err(partial.feed(byte)) } {
-            Ok(c) | Err(Decoded::Char(c, _)) => {
-                found.push((symbol_of(c), Member { node, chars: (c.into(), c.into()) }))
-            }
+            Ok(c) | Err(Decoded::Char(c, _)) => found(symbol_of(c), node, (c.into(), c.into())),
             Err(Decoded::More(partial)) => {
-                let member = Member { node, chars: partial.ranges()[0] };
-                found.extend((!forest.node(node).own().is_empty()).then_some((UNFINISHED, member)));
+                if !forest.node(node).own().is_empty() {
+                    found(UNFINISHED, node, partial.utf8_range());
+                }
                 successors(forest, node, partial, found);
             }
             Err(_) => {}

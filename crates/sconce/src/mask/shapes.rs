@@ -20,10 +20,10 @@ pub(super) const WIDE: Symbol = 131;
 const WIDE_SPACE: Symbol = 132;
 const WIDE_LINE_END: Symbol = 133;
 /// The first bytes of a character that can only be [`WIDE`], and of one that may be another.
-pub(super) const UNFINISHED_WIDE: Symbol = 134;
-pub(super) const UNFINISHED: Symbol = 135;
-pub(super) const BACKSLASH: Symbol = 136;
-pub(super) const SYMBOLS: usize = 137;
+pub(super) const UNFINISHED_WIDE: Symbol = 138;
+pub(crate) const UNFINISHED: Symbol = 139;
+pub(super) const BACKSLASH: Symbol = 140;
+pub(super) const SYMBOLS: usize = 141;
 
 const LINE_ENDS: CharRange = (0x2028, 0x2029);
 const SPACES: [CharRange; 7] = [
@@ -44,6 +44,8 @@ const DENSE: usize = 384;
 pub(super) struct Member {
     pub node: NodeId,
     pub chars: CharRange,
+    /// The index of the member one character before it.
+    pub parent: u32,
 }
 
 /// Some tokens: always as a list, and as a whole mask too if they are many.
@@ -57,6 +59,8 @@ pub(super) struct Group {
 pub(super) struct Shape {
     pub symbol: Symbol,
     pub children: Span,
+    /// The symbols of the children, which stand in that order.
+    next: Symbols,
     pub members: Span,
     pub own: Group,
     /// Its own tokens and those of all shapes below it, with the symbols that those have and the longest way down.
@@ -94,10 +98,13 @@ fn wide_symbol((first, last): CharRange) -> Symbol {
     }
 }
 
-/// Collects the places one character below a node.
-type Successors = fn(&Forest, NodeId, Partial, &mut Vec<(Symbol, Member)>);
+/// Takes a place, with the symbol and the characters of the step to it.
+pub(super) type Found<'a> = &'a mut dyn FnMut(Symbol, NodeId, CharRange);
 
-pub(super) fn in_string(forest: &Forest, node: NodeId, partial: Partial, found: &mut Vec<(Symbol, Member)>) {
+/// Finds the places one character below a node.
+type Successors = fn(&Forest, NodeId, Partial, Found);
+
+pub(super) fn in_string(forest: &Forest, node: NodeId, partial: Partial, found: Found) {
     for (byte, node) in forest.children(node) {
         match partial.feed(byte) {
             Decoded::Char(c, _) => {
@@ -109,15 +116,17 @@ pub(super) fn in_string(forest: &Forest, node: NodeId, partial: Partial, found: 
                     _ if c.is_ascii() => byte,
                     _ => wide_symbol(chars),
                 };
-                found.push((symbol, Member { node, chars }));
+                found(symbol, node, chars);
             }
             Decoded::More(partial) if partial.is_utf8() => {
-                let chars = partial.ranges()[0];
+                let chars = partial.utf8_range();
                 let symbol = if wide_symbol(chars) == WIDE { UNFINISHED_WIDE } else { UNFINISHED };
-                found.extend((!forest.node(node).own().is_empty()).then_some((symbol, Member { node, chars })));
+                if !forest.node(node).own().is_empty() {
+                    found(symbol, node, chars);
+                }
                 in_string(forest, node, partial, found);
             }
-            Decoded::More(_) => found.push((BACKSLASH, Member { node, chars: (0, 0) })),
+            Decoded::More(_) => found(BACKSLASH, node, (0, 0)),
             Decoded::Quote | Decoded::Invalid => {}
         }
     }
@@ -130,7 +139,7 @@ impl Shapes {
         let wide = singled.windows(2).map(|pair| (pair[0].1 + 1, pair[1].0 - 1)).collect();
         let classes =
             [vec![(0x61, 0x7A)], vec![(0x41, 0x5A)], vec![(0x30, 0x39)], wide, SPACES.into(), vec![LINE_ENDS]];
-        let root = Member { node: root, chars: (0, 0) };
+        let root = Member { node: root, chars: (0, 0), parent: 0 };
         let mut shapes = Self {
             nodes: vec![Shape { members: Span::new(0, 1), ..Shape::default() }],
             members: vec![root],
@@ -144,10 +153,13 @@ impl Shapes {
     /// Works out a shape from its symbol and its members.
     fn fill(&mut self, id: usize, forest: &Forest, words: usize, successors: Successors) {
         let (Shape { symbol, members, .. }, start, mut found) = (&self.nodes[id], self.tokens.len(), Vec::new());
-        for member in self.members[members.range()].iter().filter(|_| *symbol != BACKSLASH) {
+        for (member, parent) in
+            self.members[members.range()].iter().zip(members.start..).filter(|_| *symbol != BACKSLASH)
+        {
             self.tokens.extend(&forest.tokens[forest.node(member.node).own().range()]);
             if *symbol < UNFINISHED_WIDE {
-                successors(forest, member.node, Partial::default(), &mut found);
+                let mut add = |symbol, node, chars| found.push((symbol, Member { node, chars, parent }));
+                successors(forest, member.node, Partial::default(), &mut add);
             }
         }
         let group = |all: &[Token]| {
@@ -168,7 +180,19 @@ impl Shapes {
             (below, depth) = (below | child.below | bit(child.symbol), depth.max(child.depth + 1));
         }
         let Shape { symbol, members, .. } = self.nodes[id];
-        self.nodes[id] = Shape { symbol, children, members, own, all: group(&self.tokens), below, depth };
+        let next = self.nodes[children.range()].iter().fold(0, |next, child| next | bit(child.symbol));
+        self.nodes[id] = Shape { symbol, children, next, members, own, all: group(&self.tokens), below, depth };
+    }
+
+    /// The children of a shape that have one of these symbols.
+    #[inline]
+    pub fn children_among(&self, shape: &Shape, symbols: Symbols) -> impl Iterator<Item = &Shape> {
+        let (children, next, mut left) = (&self.nodes[shape.children.range()], shape.next, shape.next & symbols);
+        std::iter::from_fn(move || {
+            let before = left.checked_sub(1)? & !left;
+            left &= left - 1;
+            children.get((next & before).count_ones() as usize)
+        })
     }
 
     /// The characters of a symbol that stands for several.

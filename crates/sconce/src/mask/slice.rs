@@ -25,23 +25,21 @@ pub(super) struct GrammarTables {
     pub roots: [NodeId; 3],
     /// For each number, the tokens of at most so many characters.
     pub at_most: Vec<Vec<u32>>,
-    /// By a shape's children, and by the symbols.
-    slices: Cache<(Span, Symbols), Arc<Slice>>,
+    /// By a shape's children, by the symbols, and by whether the repeat is counted.
+    slices: Cache<(Span, Symbols, bool), Arc<Slice>>,
 }
 
 /// The tokens that go on from a shape with a character of some symbols.
 pub(super) struct Slice {
     /// Those that have no other character.
     pub staying: Interior,
-    /// The others, from their first other character on: one trie of all, and one for each number of characters before.
+    /// The others, from their first other character on. A counted repeat has a trie for each number of characters before.
     pub leaving: Forest,
-    pub all: NodeId,
-    pub by_depth: Vec<(usize, NodeId)>,
+    pub roots: Vec<(usize, NodeId)>,
 }
 
 /// The length of so many characters.
-#[inline]
-pub(super) fn length_of(bytes: &[u8], characters: usize) -> usize {
+fn length_of(bytes: &[u8], characters: usize) -> usize {
     (0..characters).fold(0, |at, _| at + (bytes[at].leading_ones() as usize).max(1))
 }
 
@@ -69,39 +67,51 @@ impl GrammarTables {
             level = level.iter().flat_map(|shape| &shapes.nodes[shape.children.range()]).collect();
         }
         let own = Self { shapes, crossing, roots, at_most, slices: Cache::new(SLICES) };
-        // Most grammars have one of these: the inside of a JSON string, and the rest of a line.
-        const IN_NO_STRING: u128 = 0xFFFF_FFFF | 1 << b'"' | 1 << b'\\';
-        let broad = |left_out: u128| alphabet::symbols(!left_out, &[(128, char::MAX.into())]).0;
-        for left_out in [IN_NO_STRING, 1 << b'\n'] {
-            own.slice(vocabulary, &own.shapes.nodes[0], 0, broad(left_out));
+        // Most grammars have one of these: the inside of a string, in three spellings, and the rest of a line, in two.
+        let broad = |left_out: &[u8]| {
+            let ascii = left_out.iter().fold(u128::MAX, |ascii, byte| ascii & !(1 << byte));
+            alphabet::symbols(ascii, &[(128, char::MAX.into())]).0 & !alphabet::RARE
+        };
+        const IN_NO_STRING: &[u8] = b"\"\\\t\r\n";
+        for left_out in [IN_NO_STRING, b"\"\\", b"\"", b"\n", b"\r\n"] {
+            for is_counted in [false, true] {
+                own.slice(vocabulary, &own.shapes.nodes[0], 0, broad(left_out), is_counted);
+            }
         }
         for opener in [&b"\""[..], b" \""] {
             let child = |shape: &Shape, sign: &u8| {
                 own.shapes.nodes[shape.children.range()].iter().find(|child| child.symbol == *sign)
             };
             let shape = opener.iter().try_fold(&own.shapes.nodes[0], child);
-            shape.into_iter().for_each(|shape| _ = own.slice(vocabulary, shape, opener.len(), broad(IN_NO_STRING)));
+            shape
+                .into_iter()
+                .for_each(|shape| _ = own.slice(vocabulary, shape, opener.len(), broad(IN_NO_STRING), false));
         }
         own
     }
 
     /// `depth` is the number of characters of the shape.
-    pub fn slice(&self, vocabulary: &Vocabulary, shape: &Shape, depth: usize, symbols: Symbols) -> Arc<Slice> {
-        self.slices.get(&(shape.children, symbols)).unwrap_or_else(|| {
-            let (mut staying, mut pieces, mut leaving) = (Interior::default(), Vec::new(), Forest::default());
+    pub fn slice(
+        &self,
+        vocabulary: &Vocabulary,
+        shape: &Shape,
+        depth: usize,
+        symbols: Symbols,
+        is_counted: bool,
+    ) -> Arc<Slice> {
+        let key = (shape.children, symbols, is_counted);
+        self.slices.get(&key).unwrap_or_else(|| {
+            let (mut staying, mut by_count, mut leaving) = (Interior::default(), Vec::new(), Forest::default());
             self.split(shape, symbols, 0, &mut staying, &mut |token, more| {
-                let depth = depth + more;
-                let bytes = vocabulary.bytes(token);
-                pieces.push((depth, Piece { bytes: &bytes[length_of(bytes, depth)..], rest: &[], token }));
+                let (bytes, count) = (vocabulary.bytes(token), if is_counted { more } else { 1 });
+                by_count.resize_with(by_count.len().max(count), Vec::new);
+                by_count[count - 1].push(Piece { bytes: &bytes[length_of(bytes, depth + more)..], rest: &[], token });
             });
             staying.settle(vocabulary.mask_words());
-            pieces.sort_by_key(|entry| entry.0);
-            let mut add =
-                |pieces: &[(usize, Piece)]| leaving.add(&mut Vec::from_iter(pieces.iter().map(|entry| entry.1)));
-            let (all, by_depth) =
-                (add(&pieces), pieces.chunk_by(|a, b| a.0 == b.0).map(|alike| (alike[0].0, add(alike))).collect());
-            let slice = Arc::new(Slice { staying, leaving, all, by_depth });
-            self.slices.insert((shape.children, symbols), slice.clone());
+            let counted = (1..).zip(&mut by_count).filter(|entry| !entry.1.is_empty());
+            let roots = counted.map(|(count, pieces)| (count, leaving.add(pieces))).collect();
+            let slice = Arc::new(Slice { staying, leaving, roots });
+            self.slices.insert(key, slice.clone());
             slice
         })
     }

@@ -2,15 +2,15 @@
 //!
 //! The trie of shapes is walked with two bounds: the items that are alive after every token of a shape, and those alive
 //! after any. A shape is taken whole while the first has any, and dropped once the second has none. Only where they
-//! disagree are its members followed byte by byte.
+//! disagree are its members judged one by one, and followed byte by byte.
 
 use super::{
     Tables,
-    alphabet::{self, Symbol, Symbols, WIDE},
+    alphabet::{self, RARE, Symbol, Symbols},
     interior::Interior,
     memo::{Memo, Weight},
-    shapes::{Shape, UNFINISHED, bit},
-    slice::{GrammarTables, length_of},
+    shapes::{LOWER, Member, Shape, UNFINISHED, bit},
+    slice::GrammarTables,
 };
 use crate::{
     ByteSet, Vocabulary,
@@ -27,6 +27,9 @@ const UNFINISHED_BYTES: u32 = 3;
 /// From this many tokens on, a shape is worth a slice, or trying each of its characters.
 const MANY: usize = 256;
 
+/// A repeat of a class with these symbols is worth a slice.
+const BROAD: Symbols = bit(LOWER) | bit(UNFINISHED);
+
 /// Some tokens, and bytes that are enough to finish the document after any of them.
 #[derive(Default)]
 pub(crate) struct Allowed {
@@ -42,6 +45,9 @@ impl Weight for Allowed {
 
 pub(crate) type Sweeps = Memo<Allowed>;
 
+/// The one kernel that all members of a shape lead to, and the shape's number of characters.
+type Base = (KernelId, usize);
+
 pub(crate) struct Sweep<'a> {
     chart: &'a mut Chart,
     vocabulary: &'a Vocabulary,
@@ -52,6 +58,8 @@ pub(crate) struct Sweep<'a> {
     /// Under a tight budget: how many tokens a completion may take. Each token is then judged by itself.
     budget: Option<(&'a mut Planner, usize)>,
     has_values: bool,
+    /// The members whose kernels were last worked out, by their number of characters.
+    trail: [(u32, KernelId); 16],
     found: Allowed,
 }
 
@@ -67,6 +75,7 @@ impl<'a> Sweep<'a> {
             own,
             forest: &tables.forest,
             budget,
+            trail: Default::default(),
             found: Allowed::default(),
         }
     }
@@ -79,28 +88,28 @@ impl<'a> Sweep<'a> {
     /// The ordinary tokens that may follow a kernel.
     pub fn kernel(mut self, at: At) -> Allowed {
         if !at.partial.is_none() || self.budget.is_some() {
-            self.below(self.tables.root, at, ByteSet::ALL);
+            self.below(self.tables.root, at);
             return self.finish();
         }
-        self.exact(&self.own.shapes.nodes[0], at.kernel, at.kernel, Promise::default(), 0);
+        self.exact(&self.own.shapes.nodes[0], at.kernel, Promise::default(), 0);
         self.finish()
     }
 
     /// Judges what lies below a shape, all of whose members lead to one kernel.
-    fn exact(&mut self, shape: &'a Shape, start: KernelId, kernel: KernelId, promised: Promise, depth: usize) {
+    fn exact(&mut self, shape: &'a Shape, kernel: KernelId, promised: Promise, depth: usize) {
         let (own, (symbols, kernels)) = (self.own, self.find_repeat(kernel).unwrap_or_default());
-        self.shape(shape, start, [kernel; 2], promised, depth, !symbols);
+        self.shape(shape, (kernel, depth), [kernel; 2], promised, depth, !symbols);
         let Some(&last) = kernels.last() else { return };
-        let (slice, found) = (own.slice(self.vocabulary, shape, depth, symbols), std::mem::take(&mut self.found));
+        let slice = own.slice(self.vocabulary, shape, depth, symbols, kernels.len() > 1);
+        let found = std::mem::take(&mut self.found);
         let mut sweep = Sweep { forest: &slice.leaving, chart: self.chart, budget: None, found, ..*self };
         let living = &kernels[..kernels.len() - usize::from(last == DEAD)];
         living.iter().for_each(|&kernel| sweep.reach(sweep.chart.cost(kernel).saturating_add(UNFINISHED_BYTES)));
         let short = own.at_most.get(depth + living.len()).filter(|_| last == DEAD);
         sweep.found.tokens.add_among(&slice.staying, short.map(Vec::as_slice));
-        let all = [(depth + 1, slice.all)];
-        for &(before, root) in if kernels.len() == 1 { &all } else { &slice.by_depth[..] } {
-            let kernel = kernels[(before - depth).min(kernels.len()) - 1];
-            sweep.below(root, At { kernel, ..At::default() }, ByteSet::ALL);
+        for &(count, root) in &slice.roots {
+            let kernel = kernels[count.min(kernels.len()) - 1];
+            sweep.below(root, At { kernel, ..At::default() });
         }
         self.found = sweep.found;
     }
@@ -108,11 +117,12 @@ impl<'a> Sweep<'a> {
     /// A broad set of symbols such that a text of them leads to a kernel that depends only on its length. Gives those
     /// kernels, from one character on. The last one stands for all longer texts.
     fn find_repeat(&mut self, mut kernel: KernelId) -> Option<(Symbols, Vec<KernelId>)> {
-        let is_broad = |promise: &&Promise| promise.depth > 1 && promise.symbols & bit(UNFINISHED) != 0;
-        let (symbols, mut kernels) = (self.chart.closure(kernel).promises.iter().find(is_broad)?.symbols, Vec::new());
+        let is_broad = |promise: &&Promise| promise.depth > 1 && promise.symbols & BROAD == BROAD;
+        // Without the rare symbols, classes that differ only in those share a slice.
+        let symbols = self.chart.closure(kernel).promises.iter().find(is_broad)?.symbols & !RARE;
+        let mut kernels = Vec::new();
         while kernels.len() < self.own.at_most.len() {
-            kernel =
-                self.chart.treats_alike(kernel, symbols).then(|| self.chart.after_symbol(kernel, WIDE[0], true))?;
+            kernel = self.chart.treats_alike(kernel, symbols).then(|| self.chart.after_symbol(kernel, LOWER, true))?;
             if kernels.last() == Some(&kernel) {
                 break;
             }
@@ -161,7 +171,10 @@ impl<'a> Sweep<'a> {
 
     #[inline]
     fn allow_own(&mut self, node: NodeId) {
-        self.found.tokens.listed.extend_from_slice(&self.forest.tokens[self.forest.node(node).own().range()]);
+        match self.forest.tokens[self.forest.node(node).own().range()] {
+            [only] => self.found.tokens.listed.push(only),
+            ref tokens => self.found.tokens.listed.extend_from_slice(tokens),
+        }
     }
 
     /// Judges the children whose symbols are `among` these. `depth` is the number of characters of the shape, and
@@ -169,17 +182,18 @@ impl<'a> Sweep<'a> {
     fn shape(
         &mut self,
         shape: &'a Shape,
-        start: KernelId,
+        base: Base,
         [sure, possible]: [KernelId; 2],
         promised: Promise,
         depth: usize,
         among: Symbols,
     ) {
         let (shapes, maybe) = (&self.own.shapes, self.chart.closure(possible));
-        let (alive, values, mut is_wide_done) = ((maybe.any | maybe.value_symbols) & among, maybe.value_symbols, false);
-        for child in shapes.nodes[shape.children.range()].iter().filter(|child| bit(child.symbol) & alive != 0) {
-            let (symbol, surely) = (bit(child.symbol), self.chart.closure(sure));
-            let (all, promises) = (surely.all, surely.promises.iter().chain([&promised]));
+        let (alive, values) = ((maybe.any | maybe.value_symbols) & among, maybe.value_symbols);
+        let base = if sure == possible { (sure, depth) } else { base };
+        let all = self.chart.closure(sure).all;
+        for child in shapes.children_among(shape, alive) {
+            let (symbol, promises) = (bit(child.symbol), self.chart.closure(sure).promises.iter().chain([&promised]));
             let covers = |promise: &Promise| child.below & !promise.symbols == 0 && child.depth <= promise.depth;
             let kept = promises.filter(|promise| symbol & promise.symbols != 0 && promise.depth > 0);
             let mut kept = kept.map(|promise| Promise { depth: promise.depth - 1, ..*promise }).max_by_key(covers);
@@ -199,95 +213,89 @@ impl<'a> Sweep<'a> {
                 if !child.children.is_empty() {
                     let possible = self.chart.after_symbol(possible, child.symbol, false);
                     if next == possible && depth < 2 && child.symbol < 128 && child.all.tokens.len() >= MANY {
-                        self.exact(child, start, next, kept, depth + 1);
+                        self.exact(child, next, kept, depth + 1);
                     } else {
-                        self.shape(child, start, [next, possible], kept, depth + 1, Symbols::MAX);
+                        self.shape(child, base, [next, possible], kept, depth + 1, Symbols::MAX);
                     }
                 }
                 if symbol & values == 0 {
                     continue;
                 }
             }
-            // Thousands of characters can follow the root, and their first bytes rule most of them out.
-            if child.symbol >= WIDE[0] && all & bit(WIDE[0]) == 0 && shape.members.len() <= 32 {
-                if !std::mem::replace(&mut is_wide_done, true) {
-                    self.members(shape, start, depth, |sweep, node, at| {
-                        sweep.below(node, at, ByteSet([0, 0, 0, u64::MAX]))
-                    });
-                }
-                continue;
-            }
             for member in &shapes.members[child.members.range()] {
-                let path = self.path(member.node, depth + 1, child.symbol == UNFINISHED);
-                let Some((&last, before)) = path.split_last() else { continue };
-                let at = self.replay(start, before);
-                // Below the start of a character lie the whole ones, which have shapes of their own.
-                if at.kernel != DEAD
-                    && let Some(next) = self.take(at, last, member.node)
-                    && child.symbol != UNFINISHED
-                {
-                    self.below(member.node, next, ByteSet::ALL);
+                match self.kernel_of(member.parent, depth, base) {
+                    DEAD => {}
+                    kernel => self.member(member, kernel, child.symbol == UNFINISHED),
                 }
             }
         }
     }
 
-    /// Visits each member of a shape that is alive, with its exact state.
-    fn members(&mut self, shape: &Shape, start: KernelId, depth: usize, visit: impl Fn(&mut Self, NodeId, At)) {
-        for member in &self.own.shapes.members[shape.members.range()] {
-            let at = self.replay(start, self.path(member.node, depth, false));
-            if at.kernel != DEAD {
-                visit(self, member.node, at);
-            }
-        }
-    }
-
-    /// The bytes that lead to a node that is so many characters deep.
+    /// The kernel after the member with this index and so many characters.
     #[inline]
-    fn path(&self, node: NodeId, depth: usize, is_unfinished: bool) -> &'a [u8] {
-        let Some(&token) = self.forest.tokens[self.forest.node(node).tokens.range()].first() else { return &[] };
-        let bytes = self.vocabulary.bytes(token);
-        if is_unfinished { bytes } else { &bytes[..length_of(bytes, depth)] }
-    }
-
-    #[inline]
-    fn replay(&mut self, kernel: KernelId, bytes: &[u8]) -> At {
-        let step = |at, &byte| Some(self.chart.after(at, byte)).filter(|next| next.kernel != DEAD);
-        bytes.iter().try_fold(At { kernel, ..At::default() }, step).unwrap_or_default()
-    }
-
-    /// Follows the children of a node whose bytes are `among` these.
-    fn below(&mut self, node: NodeId, at: At, among: ByteSet) {
-        if self.forest.is_leaf(node) {
-            return;
+    fn kernel_of(&mut self, index: u32, depth: usize, base: Base) -> KernelId {
+        let slot = depth % self.trail.len();
+        if depth == base.1 {
+            return base.0;
         }
-        let first =
+        if self.trail[slot].0 != index {
+            let Member { parent, chars, .. } = self.own.shapes.members[index as usize];
+            let before = self.kernel_of(parent, depth - 1, base);
+            self.trail[slot] = (index, self.chart.after_character(before, chars.0));
+        }
+        self.trail[slot].1
+    }
+
+    /// Judges a member from the kernel before its last character, with all that lies below it.
+    #[inline]
+    fn member(&mut self, &Member { node, chars, .. }: &Member, kernel: KernelId, is_unfinished: bool) {
+        // Below the start of a character lie the whole ones, which have shapes of their own.
+        if is_unfinished {
+            self.chart.closure(kernel);
+            let Some((_, item)) = self.chart.finishers(kernel, chars).next() else { return };
+            self.reach(self.chart.item_cost(item).saturating_add(UNFINISHED_BYTES));
+            return self.allow_own(node);
+        }
+        if self.has_values && chars.0 < 128 {
+            self.enter_values(kernel, chars.0 as u8, node);
+        }
+        let kernel = self.chart.after_character(kernel, chars.0);
+        self.arrive(node, At { kernel, ..At::default() });
+    }
+
+    /// Follows the children of a node.
+    fn below(&mut self, node: NodeId, at: At) {
+        let bytes =
             if at.partial.is_none() { self.chart.closure(at.kernel).first_bytes } else { ByteSet([0, 0, u64::MAX, 0]) };
-        let (forest, bytes) = (self.forest, ByteSet(std::array::from_fn(|word| first.0[word] & among.0[word])));
-        forest.children_among(node, bytes, |byte, child| {
-            if let Some(next) = self.take(at, byte, child).filter(|_| !forest.is_leaf(child)) {
-                self.below(child, next, ByteSet::ALL);
+        self.forest.children_among(node, bytes, |byte, child| {
+            if self.has_values && at.partial.is_none() {
+                self.enter_values(at.kernel, byte, child);
             }
+            let next = self.chart.after(at, byte);
+            self.arrive(child, next);
         });
     }
 
-    /// Takes the byte that leads to a node, and judges the tokens that end there.
-    #[inline]
-    fn take(&mut self, at: At, byte: u8, node: NodeId) -> Option<At> {
-        if self.has_values && at.partial.is_none() {
-            self.chart.closure(at.kernel).values.range().for_each(|index| self.enter_value(index, byte, node));
-        }
-        let next = self.chart.after(at, byte);
-        if next.kernel == DEAD {
-            return None;
+    /// Judges the tokens that end at a node, and those below it.
+    #[inline(always)]
+    fn arrive(&mut self, node: NodeId, at: At) {
+        if at.kernel == DEAD {
+            return;
         }
         if !self.forest.node(node).own().is_empty() {
-            self.reach(self.chart.cost_at(next));
-            if self.budget.as_mut().is_none_or(|(planner, tokens)| planner.fits(self.chart, next, *tokens)) {
+            self.reach(self.chart.cost_at(at));
+            if self.budget.as_mut().is_none_or(|(planner, tokens)| planner.fits(self.chart, at, *tokens)) {
                 self.allow_own(node);
             }
         }
-        Some(next)
+        if !self.forest.is_leaf(node) {
+            self.below(node, at);
+        }
+    }
+
+    /// Follows each JSON value that the byte which leads to a node can begin.
+    fn enter_values(&mut self, kernel: KernelId, byte: u8, node: NodeId) {
+        self.chart.closure(kernel).values.range().for_each(|edge| self.enter_value(edge, byte, node));
     }
 
     fn enter_value(&mut self, edge: usize, byte: u8, node: NodeId) {
@@ -328,7 +336,7 @@ impl<'a> Sweep<'a> {
         }
         if machine.may_end(&next) {
             let kernel = self.chart.intern(&[then]);
-            self.below(node, At { kernel, ..At::default() }, ByteSet::ALL);
+            self.below(node, At { kernel, ..At::default() });
         }
         if next.phase != Phase::Done {
             self.value_below(node, json, machine, &next, then);

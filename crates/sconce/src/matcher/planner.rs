@@ -78,7 +78,7 @@ impl Planner {
         let mut ways: Vec<_> = match at.partial.is_none() {
             true => chart.items(at.kernel).iter().map(|&item| (Vec::new(), item)).collect(),
             false => chart
-                .finishers(at)
+                .finishers(at.kernel, at.partial.utf8_range())
                 .map(|(c, item)| (c.to_string().into_bytes().split_off(at.partial.written()), item))
                 .collect(),
         };
@@ -91,7 +91,9 @@ impl Planner {
         match at.partial.is_none() {
             _ if chart.cost_at(at) as usize <= tokens => true,
             true => chart.items(at.kernel).iter().any(|&item| fits(0, item)),
-            false => chart.finishers(at).any(|(c, item)| fits(c.len_utf8() - at.partial.written(), item)),
+            false => chart
+                .finishers(at.kernel, at.partial.utf8_range())
+                .any(|(c, item)| fits(c.len_utf8() - at.partial.written(), item)),
         }
     }
 }
