@@ -15,9 +15,15 @@ use sconce_schema::{
 };
 use smallvec::SmallVec;
 use std::{
-    ops::ControlFlow::{self, Break, Continue},
+    ops::{
+        ControlFlow::{self, Break, Continue},
+        Range,
+    },
     rc::Rc,
 };
+
+/// No more endings are kept than this.
+const ENDING_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Goal {
@@ -43,11 +49,22 @@ type Flow = ControlFlow<bool>;
 /// For each thread of a frame, about how many bytes it and the frames around it still owe.
 type Debts = SmallVec<[u64; 4]>;
 
+/// The ends of earlier completions, by the signature of the state after a value. The completions that one mask asks for
+/// soon join one another.
+#[derive(Default)]
+pub(crate) struct Endings {
+    known: HashMap<u64, Range<usize>>,
+    texts: Vec<u8>,
+}
+
 struct Search<'m, 'a> {
     machine: &'m mut Machine<'a>,
     goal: Goal,
     most: Room,
     text: Vec<u8>,
+    endings: &'m Endings,
+    /// The states after a value on the way that was found: the signature of each, and the length of the text there.
+    passed: Vec<(u64, usize)>,
     /// Those of the enclosing frames, by their index.
     ledgers: HashMap<u32, Ledger>,
     /// For a leaf whose first values were refused as repeats, the values after the last that was tried. Starting over
@@ -57,26 +74,40 @@ struct Search<'m, 'a> {
 
 impl Machine<'_> {
     /// Bytes that finish the document, unless there would be more than `most` allows.
-    pub fn completion(&mut self, cursor: &Cursor, most: Room) -> Option<Vec<u8>> {
+    pub fn completion(&mut self, cursor: &Cursor, most: Room, endings: &mut Endings) -> Option<Vec<u8>> {
         let height = self.stack.height();
         let is_whole = self.may_end(cursor);
         self.stack.cut(height);
-        if is_whole { Some(Vec::new()) } else { self.complete(cursor, Goal::Document, most) }
+        if is_whole { Some(Vec::new()) } else { self.complete(cursor, Goal::Document, most, endings) }
     }
 
-    pub(super) fn complete(&mut self, cursor: &Cursor, goal: Goal, most: Room) -> Option<Vec<u8>> {
+    pub(super) fn complete(
+        &mut self,
+        cursor: &Cursor,
+        goal: Goal,
+        most: Room,
+        endings: &mut Endings,
+    ) -> Option<Vec<u8>> {
         let height = self.stack.height();
         let mut search = Search {
             machine: self,
             goal,
             most,
-            text: Vec::new(),
+            text: Vec::with_capacity(128),
+            endings,
+            passed: Vec::new(),
             ledgers: HashMap::default(),
             resumed: HashMap::default(),
         };
-        let text = (search.from(cursor) == Break(true)).then_some(search.text);
+        let is_found = search.from(cursor) == Break(true);
+        let Search { text, passed, .. } = search;
         self.stack.cut(height);
-        text
+        if !passed.is_empty() && endings.texts.len() < ENDING_BYTES {
+            let (start, end) = (endings.texts.len(), endings.texts.len() + text.len());
+            endings.known.extend(passed.into_iter().map(|(signature, at)| (signature, start + at..end)));
+            endings.texts.extend(&text);
+        }
+        is_found.then_some(text)
     }
 
     fn owed(&self, frame: &Frame, thread: &Thread) -> u64 {
@@ -131,6 +162,8 @@ impl<'a> Search<'_, 'a> {
         }
         deeper(|| match cursor.phase {
             Phase::Value => self.value(cursor),
+            // Until a value is resumed, the search goes on as one that starts here would.
+            Phase::Comma if self.goal == Goal::Document && self.resumed.is_empty() => self.join(cursor),
             Phase::FirstItem | Phase::FirstKey | Phase::Comma => self.close_or_go_on(cursor),
             Phase::NextKey => self.write(cursor, b"\""),
             Phase::Colon => self.write(cursor, b":"),
@@ -161,6 +194,18 @@ impl<'a> Search<'_, 'a> {
             self.text.truncate(length);
         }
         Continue(())
+    }
+
+    /// Takes the ending that is known from here, or finds it.
+    fn join(&mut self, cursor: &Cursor) -> Flow {
+        let (signature, length) = (self.machine.signature(cursor, 0), self.text.len());
+        if let Some(known) = self.endings.known.get(&signature) {
+            self.text.extend(&self.endings.texts[known.clone()]);
+            return Break(self.text.len() <= self.most.bytes);
+        }
+        let flow = self.close_or_go_on(cursor);
+        self.passed.extend((flow == Break(true)).then_some((signature, length)));
+        flow
     }
 
     fn close_or_go_on(&mut self, cursor: &Cursor) -> Flow {

@@ -14,7 +14,7 @@ mod stack;
 mod string;
 mod unique;
 
-pub(crate) use completion::Room;
+pub(crate) use completion::{Endings, Room};
 pub(crate) use escape::{Decoded, Escapes, Partial, Spelling};
 pub(crate) use log::Log;
 pub(crate) use stack::{Cursor, Height, Leaf, Phase, Stack, Track};

@@ -73,7 +73,8 @@ impl Machine<'_> {
             }
             frame = self.stack.frames.get(frame.parent as usize).0;
         }
-        outermost.is_none_or(|depth| self.complete(cursor, Goal::Item(depth), Room::ANY).is_some())
+        outermost
+            .is_none_or(|depth| self.complete(cursor, Goal::Item(depth), Room::ANY, &mut Default::default()).is_some())
     }
 
     /// Whether the value at hand plainly has more completions than there are earlier items.

@@ -3,13 +3,14 @@
 use super::Recognizer;
 use crate::{
     ByteSet, Token, Vocabulary,
-    automaton::{Cursor, Height, Machine, Phase, Room, Stack},
+    automaton::{Cursor, Endings, Height, Machine, Phase, Room, Stack},
     constraint::Json,
     mask::{self, Allowance, Op, Walk},
+    vocabulary::Shortest,
 };
 use quick_cache::sync::Cache;
 use std::{
-    cell::Cell,
+    cell::{Cell, RefCell},
     sync::{Arc, OnceLock},
 };
 
@@ -39,26 +40,30 @@ struct Purse<'a> {
     tokens: usize,
     /// The most that has been asked of it.
     peak: Cell<u64>,
+    endings: RefCell<Endings>,
+    /// It holds the last completion.
+    shortest: RefCell<Shortest>,
 }
 
 impl<'a> Purse<'a> {
     fn new(compiled: &'a Json, tokens: usize) -> Self {
-        Self { compiled, tokens, peak: Cell::new(0) }
+        Self { compiled, tokens, peak: Cell::new(0), endings: RefCell::default(), shortest: RefCell::default() }
     }
 
-    /// The state's completion, unless it is longer than the tokens could be.
-    fn completion(&self, machine: &mut Machine, cursor: &Cursor) -> Option<Vec<Token>> {
+    /// Counts the tokens of the state's completion, unless it is longer than the tokens could be.
+    fn complete(&self, machine: &mut Machine, cursor: &Cursor) -> Option<u32> {
         let vocabulary = &self.compiled.vocabulary;
         let (tables, times) = (vocabulary.tables(), |each| self.tokens.saturating_mul(each));
         let room = Room { bytes: times(tables.longest_token), commas: times(tables.most_commas) };
-        vocabulary.encode_shortest(&machine.completion(cursor, room)?)
+        let text = machine.completion(cursor, room, &mut self.endings.borrow_mut())?;
+        self.shortest.borrow_mut().count(vocabulary, &text)
     }
 
     fn cost(&self, machine: &mut Machine, cursor: &Cursor) -> Option<u32> {
         let (known, reach) = (&self.compiled.caches.1.caches().completions, self.compiled.vocabulary.tables().reach());
         let signature = machine.signature(cursor, reach);
         known.get(&signature).or_else(|| {
-            let cost = self.completion(machine, cursor)?.len() as u32;
+            let cost = self.complete(machine, cursor)?;
             known.insert(signature, cost);
             Some(cost)
         })
@@ -224,7 +229,8 @@ impl Recognizer for Follower {
     fn completion(&mut self, place: &Place, tokens: usize) -> Option<Vec<Token>> {
         self.restore(place);
         let (json, mut machine) = self.machine();
-        Purse::new(json, tokens).completion(&mut machine, &place.cursor).filter(|completion| completion.len() <= tokens)
+        let purse = Purse::new(json, tokens);
+        (purse.complete(&mut machine, &place.cursor)? as usize <= tokens).then(|| purse.shortest.into_inner().tokens())
     }
 
     fn fork(&mut self, _: &Place) -> Self {

@@ -52,29 +52,48 @@ impl Vocabulary {
 
     /// The fewest tokens that spell exactly `bytes`, if any do.
     pub fn encode_shortest(&self, bytes: &[u8]) -> Option<Vec<Token>> {
-        let tables = self.tables();
-        // For each offset: the tokens from there to the end, the first of them, and where that one ends.
-        let mut best = vec![None; bytes.len()];
-        best.push(Some((0, 0, 0)));
-        for start in (0..bytes.len()).rev() {
-            let mut node = tables.root;
-            for (end, &byte) in (start + 1..).zip(&bytes[start..]) {
-                let Some(child) = tables.forest.child(node, byte) else { break };
+        let mut shortest = Shortest::default();
+        shortest.count(self, bytes)?;
+        Some(shortest.tokens())
+    }
+}
+
+/// The fewest tokens for each end of a text. The next text reuses those of the end that it shares.
+#[derive(Default)]
+pub(crate) struct Shortest {
+    text: Vec<u8>,
+    /// By the end's length: the number of its tokens, the first of them, and the length of the end after that one.
+    ends: Vec<Option<(u32, Token, usize)>>,
+}
+
+impl Shortest {
+    /// `None` if no tokens spell the text.
+    pub fn count(&mut self, vocabulary: &Vocabulary, text: &[u8]) -> Option<u32> {
+        let shared = self.text.iter().rev().zip(text.iter().rev()).take_while(|(old, new)| old == new).count();
+        text.clone_into(&mut self.text);
+        self.ends.resize(shared + 1, Some((0, 0, 0)));
+        self.ends.reserve(text.len() - shared);
+        let (forest, root) = (&vocabulary.tables().forest, vocabulary.tables().root);
+        for length in shared + 1..=text.len() {
+            let (mut node, mut best) = (root, None::<(u32, _, _)>);
+            for (rest, &byte) in (0..length).rev().zip(&text[text.len() - length..]) {
+                let Some(child) = forest.child(node, byte) else { break };
                 node = child;
-                if let (Some(&token), Some((count, ..))) =
-                    (tables.forest.tokens[tables.forest.node(node).own().range()].last(), best[end])
-                    && best[start].is_none_or(|(least, ..)| count < least)
+                if let Some((count, ..)) = self.ends[rest]
+                    && best.is_none_or(|(least, ..)| count < least)
+                    && let Some(&token) = forest.tokens[forest.node(node).own().range()].last()
                 {
-                    best[start] = Some((count + 1, token, end));
+                    best = Some((count + 1, token, rest));
                 }
             }
+            self.ends.push(best);
         }
-        let (mut tokens, mut at) = (Vec::new(), 0);
-        while at < bytes.len() {
-            let (_, token, end) = best[at]?;
-            tokens.push(token);
-            at = end;
-        }
-        Some(tokens)
+        self.ends[text.len()].map(|whole| whole.0)
+    }
+
+    /// Those of the text that was last counted.
+    pub fn tokens(&self) -> Vec<Token> {
+        let ends = std::iter::successors(self.ends[self.text.len()], |end| self.ends[end.2]);
+        ends.take_while(|end| end.0 > 0).map(|end| end.1).collect()
     }
 }

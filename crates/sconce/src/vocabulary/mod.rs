@@ -4,6 +4,8 @@ mod encode;
 mod file;
 pub(crate) mod trie;
 
+pub(crate) use encode::Shortest;
+
 use crate::{ByteSet, Error, Token, automaton::Escapes, mask::Tables};
 use encode::Encoder;
 use std::{fmt, path::Path, sync::Arc};
