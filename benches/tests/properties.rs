@@ -93,6 +93,51 @@ fn random_schemas_agree_with_the_validator() {
     assert!(report.contains(" 0 block a valid text, 0 accept an invalid text"), "{report}");
 }
 
+const TIED_KEYS: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
+
+/// One or two keys that must be there, or have some values, or both.
+fn key_condition(random: &mut SmallRng) -> Value {
+    let values = [json!({"const": 1}), json!({"enum": [1, 2]}), json!({"minimum": 2}), json!({}), json!(false)];
+    let (mut properties, mut required) = (Map::new(), Vec::<&str>::new());
+    let count = random.random_range(1..3);
+    for key in Vec::from_iter(TIED_KEYS.sample(random, count)) {
+        properties.extend(random.random_bool(0.6).then(|| (key.to_string(), values.choose(random).unwrap().clone())));
+        required.extend(random.random_bool(0.6).then_some(*key));
+    }
+    json!({"properties": properties, "required": required})
+}
+
+#[test]
+fn conditions_that_share_keys_agree_with_the_validator() {
+    let (random, mut cases) = (&mut SmallRng::seed_from_u64(3), String::new());
+    for _ in 0..400 {
+        let conditions = Vec::from_iter((0..random.random_range(3..8)).map(|_| {
+            let [a, b, c] = [(); 3].map(|()| key_condition(random));
+            match random.random_range(0..8) {
+                0..3 => json!({"if": a, "then": b}),
+                3..5 => json!({"dependentSchemas": {*TIED_KEYS.choose(random).unwrap(): a}}),
+                5 => json!({"if": a, "then": b, "else": c}),
+                6 => json!({"anyOf": [a, b, c]}),
+                _ => json!({"oneOf": [a, b]}),
+            }
+        }));
+        let schema = json!({"type": "object", "allOf": conditions});
+        let validator = jsonschema::validator_for(&schema).unwrap();
+        let tests = Vec::from_iter((0..60).map(|_| {
+            let members = TIED_KEYS.map(|key| (key.to_owned(), json!(random.random_range(-1..4))));
+            let value = Value::Object(members.into_iter().filter(|member| member.1.as_i64() > Some(0)).collect());
+            json!({"valid": validator.is_valid(&value), "text": value.to_string()})
+        }));
+        cases += &format!("{}\n", json!({"name": "tied", "schema": schema, "tests": tests}));
+    }
+    bench("score - --language exact --floor 400", Some(&smollm2()), &cases);
+    for language in LANGUAGES {
+        let report =
+            bench(&format!("walk - --validate --max-tokens 40 --language {language}"), Some(&smollm2()), &cases);
+        assert!(documents(&report) > 200);
+    }
+}
+
 #[test]
 fn masks_equal_the_oracles() {
     let (awkward, more) = (awkward_tokenizer(), std::env::var_os("SCONCE_TOKENIZERS"));

@@ -84,6 +84,24 @@ fn independent_parts_are_not_multiplied_out() {
 }
 
 #[test]
+fn conditions_on_one_key_are_not_multiplied_out() {
+    let key = |i: usize| format!("k{i}");
+    let flagged =
+        |i| json!({"if": {"properties": {key(i): {"const": 1}}, "required": [key(i)]}, "then": {"required": ["id"]}});
+    let kinds = |i: usize| (key(i), json!({"properties": {"id": {"enum": [i / 3, i / 3 + i % 2]}}}));
+    for (schema, invalid) in [
+        (json!({"dependentRequired": members(100, |i| (key(i), json!(["id"])))}), r#"{"k7":1}"#),
+        (json!({"allOf": Vec::from_iter((0..100).map(flagged))}), r#"{"k7":1}"#),
+        (json!({"dependentSchemas": members(30, kinds)}), r#"{"k6":1,"k7":1,"id":3}"#),
+    ] {
+        for language in [Language::Exact, Language::Default] {
+            let checker = Checker::json_schema(&schema.to_string(), language).unwrap();
+            assert!(checker.check(br#"{"k6":1,"k7":1,"id":2}"#).is_ok() && checker.check(invalid.as_bytes()).is_err());
+        }
+    }
+}
+
+#[test]
 fn absurd_schemas_are_compiled_or_refused() {
     let nested = |depth| format!("{}true{}", r#"{"not":"#.repeat(depth), "}".repeat(depth));
     assert_eq!(refusal(&nested(100_000)).kind(), &Kind::Limit("nesting"));

@@ -4,14 +4,16 @@
 //! Only terms from the schema are ever negated, and conjunctions are flattened, so finitely many terms can arise.
 
 mod array;
+mod choice;
 mod expand;
 mod object;
 mod scalar;
 mod strings;
 
 pub(crate) use array::{Array, Contains};
+pub(crate) use choice::Choice;
 pub(crate) use expand::{Alternative, Shape, Union};
-pub(crate) use object::{Choice, Key, Object, Region, UNDECLARED, Witness};
+pub(crate) use object::{Key, Object, Region, UNDECLARED, Witness};
 pub(crate) use scalar::Words;
 pub(crate) use strings::Strings;
 

@@ -1,7 +1,7 @@
 //! Sets of objects.
 
 use super::{
-    ANY, Algebra, Alternative, Atom, NEVER, Shape, Strings, TermId, Union,
+    ANY, Algebra, Alternative, Atom, Choice, NEVER, Shape, Strings, TermId, Union,
     expand::{Memo, Memos},
     kind,
 };
@@ -47,13 +47,6 @@ pub(crate) struct Witness {
     pub names: StringSet,
     pub except: Literals,
     pub value: TermId,
-}
-
-/// A union of shapes that speak only of named keys. No two choices of a shape share a key, so each is settled alone.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Choice {
-    pub names: Literals,
-    pub cases: Vec<Rc<Object>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -117,7 +110,7 @@ impl Object {
     }
 
     /// The cheap part of the test for disjointness: a key that one requires cannot satisfy both.
-    fn conflicts(&self, other: &Self, algebra: &mut Algebra) -> Outcome<bool> {
+    pub(super) fn conflicts(&self, other: &Self, algebra: &mut Algebra) -> Outcome<bool> {
         for (a, b) in [(self, other), (other, self)] {
             algebra.meter.spend(a.keys.len() / 4)?;
             for key in a.keys.iter().filter(|key| key.required) {
@@ -154,7 +147,7 @@ impl Object {
     }
 
     /// The intersection, leaving the choices out.
-    fn merge(&self, other: &Self, algebra: &mut Algebra) -> Outcome<Option<Self>> {
+    pub(super) fn merge(&self, other: &Self, algebra: &mut Algebra) -> Outcome<Option<Self>> {
         let (min, max) = (self.min.max(other.min), self.max.min(other.max));
         if min > max || self.conflicts(other, algebra)? {
             return Ok(None);
@@ -199,41 +192,6 @@ impl Object {
         self.keys.iter().filter(|key| {
             key.value != NEVER && !witness.except.contains(&key.name) && witness.names.contains(&key.name)
         })
-    }
-
-    /// Adds a choice, joined with those that share a key with it, and without the cases that the shape rules out.
-    fn choose(mut self, choice: &Rc<Choice>, algebra: &mut Algebra) -> Outcome<Option<Self>> {
-        algebra.meter.spend(2 * self.choices.len() * choice.names.entries().len())?;
-        let shares = |other: &mut Rc<Choice>| choice.names.iter().any(|name| other.names.contains(name));
-        let tied: Vec<_> = self.choices.extract_if(.., shares).collect();
-        let mut cases = Union::new();
-        for case in choice.union() {
-            cases.extend((!self.conflicts(&case.shape, algebra)?).then_some(case));
-        }
-        for other in &tied {
-            cases = algebra.multiply(&other.union(), &cases)?;
-        }
-        match &cases[..] {
-            [] => return Ok(None),
-            [only] => {
-                let choices = std::mem::take(&mut self.choices);
-                return Ok(self.merge(&only.shape, algebra)?.map(|object| Self { choices, ..object }));
-            }
-            all if tied.is_empty() && all.len() == choice.cases.len() => self.choices.push(choice.clone()),
-            _ => self.choices.push(Rc::new(Choice::new(&cases))),
-        }
-        Ok(Some(self))
-    }
-}
-
-impl Choice {
-    fn new(cases: &Union<Object>) -> Self {
-        let names = cases.iter().flat_map(|case| &case.shape.keys).map(|key| key.name.clone()).collect();
-        Self { names: Literals::new(names), cases: cases.iter().map(|case| case.shape.clone()).collect() }
-    }
-
-    pub fn union(&self) -> Union<Object> {
-        self.cases.iter().map(|case| Alternative { shape: case.clone(), is_stray: false }).collect()
     }
 }
 
