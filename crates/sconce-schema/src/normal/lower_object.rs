@@ -9,18 +9,12 @@ use super::{
 use crate::{
     UNBOUNDED,
     algebra::{self, Alternative, NEVER, Object, Union},
-    error::{Fault, Outcome},
-    string::{Language, Literals, StringSet},
+    error::Outcome,
+    string::{Language, StringSet},
 };
-use std::{rc::Rc, sync::Arc};
+use std::rc::Rc;
 
-/// No document is long enough to use up this many keys.
-const PLENTY: u64 = 1 << 32;
-
-/// A finite set of keys that a witness ranges over is listed key by key, up to this many.
-const FEW: u64 = 1_000;
-
-fn single(object: Object) -> Union<Object> {
+pub(super) fn single(object: Object) -> Union<Object> {
     smallvec::smallvec![object.into()]
 }
 
@@ -31,9 +25,7 @@ impl Builder<'_> {
             shapes.extend(self.object(&object, narrow)?);
             return Ok(());
         }
-        let mut object = Rc::unwrap_or_clone(object);
-        self.name_finite_sets(&mut object)?;
-        for Alternative { shape, .. } in self.split_witnesses(object)? {
+        for Alternative { shape, .. } in self.settle_witnesses(Rc::unwrap_or_clone(object))? {
             let mut union = single((*shape).clone());
             if shape.min > 0 || shape.max < UNBOUNDED {
                 union = single(Object { choices: Vec::new(), ..(*shape).clone() });
@@ -46,89 +38,6 @@ impl Builder<'_> {
             }
         }
         Ok(())
-    }
-
-    /// Names the keys of listed regions, and those that a witness could run out of.
-    fn name_finite_sets(&mut self, object: &mut Object) -> Outcome<()> {
-        let meter = &mut self.algebra.meter;
-        let mut finite: Vec<_> = object
-            .regions
-            .iter()
-            .map(|region| region.names.clone())
-            .filter(|set| matches!(set, StringSet::Listed(_)))
-            .collect();
-        for (witness, region) in
-            object.witnesses.iter().flat_map(|witness| object.regions.iter().map(move |region| (witness, region)))
-        {
-            let Some(set) = region.names.intersect(&witness.names, meter)?.filter(|_| region.value != NEVER) else {
-                continue;
-            };
-            match set.count(PLENTY, meter)? {
-                PLENTY => {}
-                count if count <= FEW || matches!(set, StringSet::Listed(_)) => finite.push(set),
-                _ => {
-                    return Err(Fault::unsupported(
-                        "a negated condition on key names ranges over a large finite set; list the keys, or leave their length open",
-                    ));
-                }
-            }
-        }
-        let names = Literals::new(finite.iter().flat_map(StringSet::members).map(Arc::from).collect());
-        meter.spend(20 * names.entries().len())?;
-        let added: Vec<_> = names
-            .entries()
-            .iter()
-            .filter(|name| object.named(name).is_none())
-            .map(|name| object.unnamed(name))
-            .collect();
-        object.keys.extend(added);
-        object.keys.sort_by(|a, b| a.name.cmp(&b.name));
-        object.regions.retain(|region| matches!(region.names, StringSet::Regular(_)));
-        Ok(())
-    }
-
-    /// Splits on which named key is each witness, so that the witnesses that remain speak only of other keys.
-    fn split_witnesses(&mut self, mut object: Object) -> Outcome<Union<Object>> {
-        let witnesses = std::mem::take(&mut object.witnesses);
-        let mut union = single(object.clone());
-        for mut witness in witnesses {
-            let mut ways = Union::new();
-            for key in object.candidates(&witness) {
-                let value = self.algebra.and(key.value, witness.value)?;
-                if !self.algebra.is_evidently_empty(value)? {
-                    ways.extend(single(Object::with_keys(vec![algebra::Key {
-                        value,
-                        required: true,
-                        ..algebra::Key::free(key.name.clone())
-                    }])));
-                }
-            }
-            if !self.witness_regions(&object, &witness)?.is_empty() {
-                witness.except = object.names();
-                ways.extend(single(Object { witnesses: vec![witness], ..Object::default() }));
-            }
-            union = self.algebra.product(&union, ways)?;
-        }
-        Ok(union)
-    }
-
-    fn witness_regions(
-        &mut self,
-        object: &Object,
-        witness: &algebra::Witness,
-    ) -> Outcome<Vec<(Language, algebra::TermId)>> {
-        let mut regions = Vec::new();
-        for region in &object.regions {
-            let value = self.algebra.and(region.value, witness.value)?;
-            if !self.algebra.is_evidently_empty(value)?
-                && let Some(StringSet::Regular(names)) =
-                    region.names.intersect(&witness.names, &mut self.algebra.meter)?
-                && names.count(PLENTY, &mut self.algebra.meter)? == PLENTY
-            {
-                regions.push((names, value));
-            }
-        }
-        Ok(regions)
     }
 
     fn object(&mut self, object: &Object, narrow: bool) -> Outcome<Option<ObjectShape>> {
@@ -188,14 +97,6 @@ impl Builder<'_> {
                 witness: Some(mark),
                 count: 0,
             }));
-        }
-        let owed = shape.required.len() + shape.witnesses.len();
-        if shape.witnesses.len() > 1 && shape.max < UNBOUNDED && shape.required.len() < shape.max as usize {
-            let cause = format!(
-                "`maxProperties` meets {} negated conditions on other keys, which one key could share",
-                owed - shape.required.len()
-            );
-            return Err(Fault::unsupported(cause + "; remove `maxProperties` or one of them"));
         }
         Ok(Some(shape))
     }

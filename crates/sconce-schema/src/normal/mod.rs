@@ -10,6 +10,7 @@ mod lower_array;
 mod lower_object;
 mod object;
 mod reserve;
+mod witness;
 
 pub use array::ArrayShape;
 pub use object::{Entry, Marks, ObjectShape};

@@ -50,8 +50,8 @@ pub(super) struct Choice {
     pub first_mark: usize,
 }
 
-/// The objects of one shape. One with choices has no bounds on its count, and one with an upper bound has at most one
-/// witness, so that each condition can be checked alone.
+/// The objects of one shape. One with choices has no bounds on its count, and an upper bound leaves room for a key
+/// for each witness, so that each condition can be checked alone.
 #[derive(Debug)]
 pub struct ObjectShape {
     pub(super) names: Literals,
