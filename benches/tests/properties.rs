@@ -93,14 +93,15 @@ fn random_schemas_agree_with_the_validator() {
     assert!(report.contains(" 0 block a valid text, 0 accept an invalid text"), "{report}");
 }
 
-const TIED_KEYS: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
+/// The first two are the ones that tie most conditions.
+const TIED_KEYS: [&str; 14] = ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k", "l", "m", "n"];
 
 /// One or two keys that must be there, or have some values, or both.
 fn key_condition(random: &mut SmallRng) -> Value {
     let values = [json!({"const": 1}), json!({"enum": [1, 2]}), json!({"minimum": 2}), json!({}), json!(false)];
     let (mut properties, mut required) = (Map::new(), Vec::<&str>::new());
-    let count = random.random_range(1..3);
-    for key in Vec::from_iter(TIED_KEYS.sample(random, count)) {
+    let tie = random.random_bool(0.4).then(|| &TIED_KEYS[random.random_range(0..2)]);
+    for key in tie.into_iter().chain(TIED_KEYS[2..].choose(random)) {
         properties.extend(random.random_bool(0.6).then(|| (key.to_string(), values.choose(random).unwrap().clone())));
         required.extend(random.random_bool(0.6).then_some(*key));
     }
@@ -110,8 +111,8 @@ fn key_condition(random: &mut SmallRng) -> Value {
 #[test]
 fn conditions_that_share_keys_agree_with_the_validator() {
     let (random, mut cases) = (&mut SmallRng::seed_from_u64(3), String::new());
-    for _ in 0..400 {
-        let conditions = Vec::from_iter((0..random.random_range(3..8)).map(|_| {
+    for _ in 0..200 {
+        let conditions = Vec::from_iter((0..random.random_range(4..10)).map(|_| {
             let [a, b, c] = [(); 3].map(|()| key_condition(random));
             match random.random_range(0..8) {
                 0..3 => json!({"if": a, "then": b}),
@@ -123,18 +124,20 @@ fn conditions_that_share_keys_agree_with_the_validator() {
         }));
         let schema = json!({"type": "object", "allOf": conditions});
         let validator = jsonschema::validator_for(&schema).unwrap();
-        let tests = Vec::from_iter((0..60).map(|_| {
+        let mut tests = Vec::from_iter((0..400).map(|_| {
             let members = TIED_KEYS.map(|key| (key.to_owned(), json!(random.random_range(-1..4))));
             let value = Value::Object(members.into_iter().filter(|member| member.1.as_i64() > Some(0)).collect());
             json!({"valid": validator.is_valid(&value), "text": value.to_string()})
         }));
+        tests.sort_by_key(|test| test["valid"] == true);
+        tests.drain(20..370);
         cases += &format!("{}\n", json!({"name": "tied", "schema": schema, "tests": tests}));
     }
-    bench("score - --language exact --floor 400", Some(&smollm2()), &cases);
+    bench("score - --language exact --floor 200", Some(&smollm2()), &cases);
     for language in LANGUAGES {
         let report =
             bench(&format!("walk - --validate --max-tokens 40 --language {language}"), Some(&smollm2()), &cases);
-        assert!(documents(&report) > 200);
+        assert!(documents(&report) > 150);
     }
 }
 

@@ -136,11 +136,13 @@ fn a_model_that_cannot_run_is_refused_by_name() {
 
 #[test]
 fn an_alignment_of_zero_is_refused() {
-    let refusal = |alignment| open_gguf(4, vec![("general.alignment", alignment)]).err().unwrap().to_string();
+    let refusal = |key, alignment| open_gguf(4, vec![(key, alignment)]).err().unwrap().to_string();
     for zero in [Item::U8(0), Item::I16(0), Item::U32(0)] {
-        assert!(refusal(zero).contains("`general.alignment` is 0"));
+        for key in ["general.alignment", "general.alignment\0"] {
+            assert!(refusal(key, zero.clone()).contains("`general.alignment` is 0"));
+        }
     }
-    assert!(refusal(Item::U32(32)).contains("tokenizer null"));
+    assert!(refusal("general.alignment", Item::U32(32)).contains("tokenizer null"));
 }
 
 #[test]

@@ -92,13 +92,44 @@ fn conditions_on_one_key_are_not_multiplied_out() {
     for (schema, invalid) in [
         (json!({"dependentRequired": members(100, |i| (key(i), json!(["id"])))}), r#"{"k7":1}"#),
         (json!({"allOf": Vec::from_iter((0..100).map(flagged))}), r#"{"k7":1}"#),
-        (json!({"dependentSchemas": members(30, kinds)}), r#"{"k6":1,"k7":1,"id":3}"#),
+        (json!({"dependentSchemas": members(100, kinds)}), r#"{"k6":1,"k7":1,"id":3}"#),
     ] {
         for language in [Language::Exact, Language::Default] {
             let checker = Checker::json_schema(&schema.to_string(), language).unwrap();
             assert!(checker.check(br#"{"k6":1,"k7":1,"id":2}"#).is_ok() && checker.check(invalid.as_bytes()).is_err());
         }
     }
+}
+
+/// As Pydantic writes it when the tag has a default: open branches, and a tag that is not required.
+#[test]
+fn a_union_with_an_optional_tag_is_exact_and_generated_with_the_tag() {
+    let branch = |i: usize| {
+        let mut keys = members(4, |field| (format!("k{i}_{field}"), json!({"type": "integer"})));
+        (keys["kind"], keys["note"]) = (json!({"const": i}), json!({"type": "string"}));
+        json!({"type": "object", "properties": keys, "required": [format!("k{i}_0")]})
+    };
+    let schema = json!({"oneOf": Vec::from_iter((0..20).map(branch)), "discriminator": {"propertyName": "kind"}});
+    let verdicts = |schema: &Value, language| {
+        let checker = Checker::json_schema(&schema.to_string(), language).unwrap();
+        [r#"{"k3_0":1,"kind":3}"#, r#"{"k3_0":1}"#, r#"{"k3_0":1,"k4_0":1}"#, r#"{"k3_0":1,"kind":4}"#]
+            .map(|text| checker.check(text.as_bytes()).is_ok())
+    };
+    assert_eq!(verdicts(&schema, Language::Exact), [true, true, false, false]);
+    assert_eq!(verdicts(&schema, Language::Default), [true, false, false, false]);
+    let (mut two, rest) = (schema.clone(), json!({"additionalProperties": true}));
+    two["oneOf"] = json!([branch(3), branch(4)]);
+    assert!(!verdicts(&json!({"not": two, "allOf": [rest]}), Language::Default)[1]);
+}
+
+#[test]
+fn one_key_can_meet_several_negated_conditions() {
+    let has = |pattern: &str| json!({"not": {"propertyNames": {"not": {"pattern": pattern}}}});
+    let schema =
+        json!({"allOf": [has("a"), has("b"), has("c")], "propertyNames": {"maxLength": 2}, "maxProperties": 2});
+    let checker = Checker::json_schema(&schema.to_string(), Language::Exact).unwrap();
+    assert!(checker.check(br#"{"ca":1,"b_":1}"#).is_ok());
+    assert_eq!(checker.check(br#"{"a_":1,"b_":1}"#).unwrap_err().offset, 10);
 }
 
 #[test]

@@ -70,7 +70,8 @@ struct Guarded<R> {
 impl<R: Read> Read for Guarded<R> {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
         self.reader.read_exact(bytes)?;
-        self.reads_since_key = if bytes == b"general.alignment" { 0 } else { self.reads_since_key.saturating_add(1) };
+        let is_key = bytes.strip_prefix(b"general.alignment").is_some_and(|rest| rest.iter().all(|&byte| byte == 0));
+        self.reads_since_key = if is_key { 0 } else { self.reads_since_key.saturating_add(1) };
         if self.reads_since_key == 2 && bytes.iter().all(|&byte| byte == 0) {
             return Err(io::Error::other("its `general.alignment` is 0"));
         }

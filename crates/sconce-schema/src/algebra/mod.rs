@@ -9,6 +9,7 @@ mod expand;
 mod object;
 mod scalar;
 mod strings;
+mod untie;
 
 pub(crate) use array::{Array, Contains};
 pub(crate) use choice::Choice;

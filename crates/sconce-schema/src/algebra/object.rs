@@ -24,12 +24,14 @@ pub(crate) struct Key {
     pub position: u32,
     /// Whether the schema calls for this key, and does not merely tolerate it.
     pub asked: bool,
+    /// Whether a `discriminator` names it.
+    pub is_tag: bool,
 }
 
 impl Key {
     /// Names a key and asks nothing of it.
     pub fn free(name: Arc<str>) -> Self {
-        Self { name, value: ANY, required: false, position: UNDECLARED, asked: false }
+        Self { name, value: ANY, required: false, position: UNDECLARED, asked: false, is_tag: false }
     }
 }
 
@@ -139,7 +141,7 @@ impl Object {
             if a.position == UNDECLARED && b.position != UNDECLARED {
                 added.push((b.position, keys.len()));
             }
-            keys.push(Key { value, required, asked: a.asked || b.asked, ..a });
+            keys.push(Key { value, required, asked: a.asked || b.asked, is_tag: a.is_tag || b.is_tag, ..a });
         }
         added.sort_unstable();
         (declared..).zip(added).for_each(|(position, (_, index))| keys[index].position = position);
@@ -156,6 +158,9 @@ impl Object {
             .meter
             .spend(30 + 6 * (self.keys.len() + other.keys.len()) + 6 * self.regions.len() * other.regions.len())?;
         let Some(keys) = self.merge_keys(other, algebra)? else { return Ok(None) };
+        if max < UNBOUNDED && keys.iter().filter(|key| key.required).count() > max as usize {
+            return Ok(None);
+        }
         let mut regions = Vec::new();
         for (a, b) in self.regions.iter().flat_map(|a| other.regions.iter().map(move |b| (a, b))) {
             let value = algebra.and(a.value, b.value)?;

@@ -19,25 +19,37 @@ pub(super) fn single(object: Object) -> Union<Object> {
 }
 
 impl Builder<'_> {
-    pub(super) fn objects(&mut self, object: Rc<Object>, narrow: bool, shapes: &mut Vec<ObjectShape>) -> Outcome<()> {
+    pub(super) fn objects(
+        &mut self,
+        mut object: Rc<Object>,
+        narrow: bool,
+        shapes: &mut Vec<ObjectShape>,
+    ) -> Outcome<()> {
+        let is_owed = |key: &algebra::Key| key.is_tag && key.asked && !key.required && key.value != NEVER;
+        if narrow && object.keys.iter().any(is_owed) {
+            Rc::make_mut(&mut object).keys.iter_mut().for_each(|key| key.required |= is_owed(key));
+            self.is_narrowed = true;
+        }
         let is_listed = |region: &algebra::Region| matches!(region.names, StringSet::Listed(_));
         if object.witnesses.is_empty() && object.choices.is_empty() && !object.regions.iter().any(is_listed) {
             shapes.extend(self.object(&object, narrow)?);
             return Ok(());
         }
         for Alternative { shape, .. } in self.settle_witnesses(Rc::unwrap_or_clone(object))? {
-            let mut union = single((*shape).clone());
-            if shape.min > 0 || shape.max < UNBOUNDED {
-                union = single(Object { choices: Vec::new(), ..(*shape).clone() });
-                for choice in &shape.choices {
-                    union = self.algebra.multiply(&union, &choice.union())?;
-                }
-            }
-            for alternative in union {
+            for alternative in self.settle_choices(Rc::unwrap_or_clone(shape))? {
                 shapes.extend(self.object(&alternative.shape, narrow)?);
             }
         }
         Ok(())
+    }
+
+    /// A count ties all keys, so under one the choices are multiplied out.
+    fn settle_choices(&mut self, mut object: Object) -> Outcome<Union<Object>> {
+        if object.max == UNBOUNDED && object.min as usize <= object.keys.iter().filter(|key| key.required).count() {
+            return self.algebra.untie(&object);
+        }
+        let choices = std::mem::take(&mut object.choices);
+        choices.iter().try_fold(single(object), |union, choice| self.algebra.multiply(&union, &choice.union()))
     }
 
     fn object(&mut self, object: &Object, narrow: bool) -> Outcome<Option<ObjectShape>> {

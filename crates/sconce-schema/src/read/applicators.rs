@@ -76,7 +76,7 @@ impl<'a> Reader<'a> {
             for (_, more) in patterns.iter().filter(|pattern| pattern.0.contains(name)) {
                 value = self.algebra.all_of(vec![value, *more], Place::of(schema));
             }
-            keys.push(Key { name: name.as_str().into(), value, required: false, position, asked: true });
+            keys.push(Key { name: name.as_str().into(), value, required: false, position, asked: true, is_tag: false });
         }
         let additional = keywords.get(AdditionalProperties);
         let rest = Region {
@@ -139,6 +139,12 @@ impl<'a> Reader<'a> {
     pub(super) fn object_term(&mut self, object: Object, place: Place) -> TermId {
         self.algebra
             .atom(Atom { object: Some(Rc::new(object)), meant: kind::OBJECT, ..self.algebra.any.clone() }, place)
+    }
+
+    /// Asserts nothing, and marks the key that OpenAPI's `discriminator` names.
+    pub(super) fn tag(&mut self, discriminator: &Value) -> Option<TermId> {
+        let key = Key { is_tag: true, ..Key::free(discriminator["propertyName"].as_str()?.into()) };
+        Some(self.object_term(Object::with_keys(vec![key]), Place::of(discriminator)))
     }
 
     /// The objects that have the key `name`.

@@ -75,6 +75,7 @@ impl Reader<'_> {
                             required: true,
                             position,
                             asked: true,
+                            is_tag: false,
                         });
                     }
                     object.keys.sort_unstable_by(|a, b| a.name.cmp(&b.name));

@@ -67,6 +67,7 @@ keywords! {
     "allOf" => AllOf in _,
     "anyOf" => AnyOf in _,
     "oneOf" => OneOf in _,
+    "discriminator" => Discriminator in _,
     "not" => Not in _,
     "if" => If in 7..,
     "then" => Then in 7..,

@@ -112,6 +112,7 @@ impl<'a> Reader<'a> {
                     _ => self.algebra.any_of(terms, place),
                 }
             }
+            Discriminator if keywords.has_any(&[AnyOf, OneOf]) => return Ok(self.tag(value)),
             Not => {
                 let inner = self.schema(value, scope)?;
                 self.algebra.not(inner)
