@@ -67,6 +67,13 @@ fn exact_takes_every_spelling() {
             ),
             (r#"{"not": {"uniqueItems": true}}"#, "[1,2,1] | [] [1,2] 3"),
             (r#"{"pattern": "^(?!^[-+.]*$)[+-]?0*\\d*\\.?\\d*$"}"#, r#""-1.5" "007" | "" "+." "1.2.3""#),
+            (r#"{"pattern": "^(?=.{2,5}$)(?!_)\\w+(?<!_)$"}"#, r#""a_b" "abcde" | "a" "_a" "a_" "abcdef""#),
+            (r#"{"pattern": "(?<=[$€])\\d"}"#, r#""a€1" "$1" | "1" "$a1""#),
+            (r#"{"pattern": "^(\\w+-*){1,7}$"}"#, r#""a-b-c-d-e-f-g-" "abcdefghij" | "a-b-c-d-e-f-g-h" "-""#),
+            (
+                r#"{"uniqueItems": true, "if": {"contains": {"const": 1}}, "then": {"contains": {"const": 2}}}"#,
+                "[1,3,2] [3] | [1] [1,2,2]",
+            ),
             (r#"{"pattern": "\\bé|^.$|[\\w-.]{9}"}"#, r#""aé" "😀" "a-b.c_d-e" | "éé" "\n" "\u2028""#),
         ],
     );
@@ -118,6 +125,10 @@ fn a_byte_with_no_completion_is_refused_at_once() {
         Language::Exact,
         &[
             (r#"{"pattern": "^(aaa|b)*$", "maxLength": 4}"#, "\"bba"),
+            (
+                r#"{"uniqueItems": true, "maxItems": 3, "contains": {"const": 1}, "allOf": [{"contains": {"const": 2}}]}"#,
+                "[true,n",
+            ),
             (r#"{"pattern": "^(aaa)*$|^b+$", "minLength": 4, "maxLength": 5}"#, "\"a"),
             (r#"{"items": {"enum": ["ab", "ac", "x"]}, "uniqueItems": true}"#, r#"["ab","ac","a"#),
             (r#"{"items": {"type": "boolean"}, "uniqueItems": true}"#, "[true,false,"),

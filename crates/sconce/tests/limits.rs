@@ -15,7 +15,7 @@ fn a_refusal_has_a_kind_and_a_place() {
     for (schema, kind, pointer, shown) in [
         (r#"{"items": {"type": "text"}}"#, Kind::Invalid, "/items/type", r#""text""#),
         (r#"{"properties": {"a/b": {"minLength": -1}}}"#, Kind::Invalid, "/properties/a~1b/minLength", "-1"),
-        (r#"{"anyOf": [{}, {"pattern": "(?<=a)b"}]}"#, Kind::Unsupported, "/anyOf/1/pattern", r#""(?<=a)b""#),
+        (r#"{"anyOf": [{}, {"pattern": "(?<=ab)"}]}"#, Kind::Unsupported, "/anyOf/1/pattern", r#""(?<=ab)""#),
         (r##"{"not": {"$ref": "#/no"}}"##, Kind::Invalid, "/not/$ref", r##""#/no""##),
         (
             r#"{"$ref": "file:///etc/hosts"}"#,

@@ -14,8 +14,8 @@ pub struct ArrayShape {
     /// With `contains`, an automaton over items that replaces `prefix`, `rest` and `min`. Edges lead to later states,
     /// or back to their own.
     pub(super) tallies: Vec<Tally>,
-    /// Whether there is no prefix, and one `contains` that any one item satisfies.
-    pub(super) wants_one: bool,
+    /// Whether there is no prefix, one item is enough for each `contains`, and any items make up the minimum.
+    pub(super) wants_one_each: bool,
 }
 
 #[derive(Debug)]

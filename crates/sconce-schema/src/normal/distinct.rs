@@ -76,7 +76,7 @@ impl Builder<'_> {
         // Each demand is a node, how many of its values must be used, and how many may be gone before the last is.
         let mut demands = Vec::new();
         // If one item is wanted, a value that would do is either still free or has been counted.
-        if let Some(start) = shape.tallies.first().filter(|_| !shape.wants_one) {
+        if let Some(start) = shape.tallies.first().filter(|_| !shape.wants_one_each) {
             let ways = shape.tallies.iter().map(|tally| tally.shortest.0).filter(|&items| items != INFINITE);
             let longest = ways.max().unwrap_or(0).max(start.shortest.0);
             let onward =
@@ -105,7 +105,7 @@ impl Builder<'_> {
             }
             is_sure &= variety.least >= wanted;
         }
-        let cause = "`uniqueItems` with `minItems` or `contains` may run out of different values here; allow more values, or drop the minimum";
+        let cause = "`uniqueItems` with `minItems` or `minContains` may run out of different values here; allow more values, or lower the minimum";
         if is_sure { Ok(true) } else { Err(Fault::unsupported(cause)) }
     }
 

@@ -19,13 +19,16 @@ impl Builder<'_> {
         if array.min > longest {
             return Ok(None);
         }
+        let wants_one = |contains: &Contains| {
+            contains.from == 0 && contains.min <= 1 && (contains.max >= array.max || array.min <= 1)
+        };
         Ok(Some(ArrayShape {
             prefix: array.prefix.iter().map(|&item| self.node(item)).collect(),
             rest: self.node(array.rest),
             min: array.min,
             max: array.max,
             distinct: array.distinct.filter(|&distinct| !distinct || longest > 1),
-            wants_one: matches!(array.contains[..], [Contains { from: 0, min: 1, max, .. }] if max >= array.max && array.prefix.is_empty()),
+            wants_one_each: array.prefix.is_empty() && array.contains.iter().all(wants_one),
             tallies: if array.contains.is_empty() { Vec::new() } else { self.tallies(array)? },
         }))
     }

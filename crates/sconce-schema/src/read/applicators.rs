@@ -113,7 +113,9 @@ impl<'a> Reader<'a> {
         for (pattern, value) in patterns {
             let meter = &mut self.algebra.meter;
             for (names, values) in std::mem::take(&mut parts) {
-                let Some(inside) = names.intersect(pattern, meter).map_err(|fault| fault.at(place))? else {
+                // Keys that have this schema already need not be told apart.
+                let inside = if values.contains(value) { Ok(None) } else { names.intersect(pattern, meter) };
+                let Some(inside) = inside.map_err(|fault| fault.at(place))? else {
                     parts.push((names, values));
                     continue;
                 };

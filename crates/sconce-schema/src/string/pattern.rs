@@ -77,10 +77,18 @@ pub(super) fn compile(source: &str, meter: &mut Meter) -> Outcome<Option<Languag
             |&code: &u32| set.get(set.partition_point(|range| range.1 < code)).is_some_and(|range| range.0 <= code);
         alphabet.samples.iter().map(holds).collect()
     };
+    let words = members(if program.has_boundary { WORD } else { &[] });
+    let (members, mut alike) = (Vec::from_iter(program.sets.iter().map(|set| members(set))), HashMap::default());
+    let context = |class: usize| {
+        let asked = Vec::from_iter(program.behind.iter().map(|&set| members[set as usize][class]));
+        *alike.entry((words[class], asked)).or_insert(Context::After(class))
+    };
     let mut search = Search {
-        members: program.sets.iter().map(|set| members(set)).collect(),
-        words: members(if program.has_boundary { WORD } else { &[] }),
+        contexts: (0..words.len()).map(context).collect(),
+        members,
+        words,
         steps: &program.steps,
+        likes: &program.likes,
         watchers: Vec::new(),
         known: HashMap::default(),
         duties: IndexSet::from_iter([Duties::new()]),
@@ -92,17 +100,28 @@ pub(super) fn compile(source: &str, meter: &mut Meter) -> Outcome<Option<Languag
     Language::new(table.and_then(|table| Automaton::new(alphabet, &table)), min, max, meter)
 }
 
-/// Turns `^[class]{m,n}$` into `^[class]*$` and a length interval, which needs no state for each count.
+/// Turns `^[class]{m,n}$` into `^[class]*$` and a length interval, which needs no state for each count. Lookaheads may
+/// stand after the `^`, and may have that form themselves.
 fn take_length(ast: &mut Ast) -> (u32, u32) {
-    if let Ast::Sequence(items) = ast
-        && let [Ast::Start, Ast::Repeat { body, min, max }, Ast::End] = &mut items[..]
-        && matches!(**body, Ast::Class(_))
-        && (*min > 1 || *max < UNBOUNDED)
-    {
-        return (std::mem::replace(min, 0), std::mem::replace(max, UNBOUNDED));
-    }
-    (0, UNBOUNDED)
+    let Ast::Sequence(items) = ast else { return (0, UNBOUNDED) };
+    let [Ast::Start, rest @ ..] = &mut items[..] else { return (0, UNBOUNDED) };
+    let (aheads, rest) = rest.split_at_mut(rest.iter().take_while(|item| matches!(item, Ast::Ahead { .. })).count());
+    let inner = aheads.iter_mut().filter_map(|ahead| {
+        let Ast::Ahead { body, negated: false } = ahead else { return None };
+        if let Ast::Sequence(items) = &mut **body { Some(&mut items[..]) } else { None }
+    });
+    inner.chain([rest]).fold((0, UNBOUNDED), |(least, most), whole| match whole {
+        [Ast::Repeat { body, min, max }, Ast::End]
+            if matches!(**body, Ast::Class(_)) && (*min > 1 || *max < UNBOUNDED) =>
+        {
+            (least.max(std::mem::replace(min, 0)), most.min(std::mem::replace(max, UNBOUNDED)))
+        }
+        _ => (least, most),
+    })
 }
+
+/// Up to this many optional rounds of a repeat are not worth comparing.
+const FEW_ROUNDS: u32 = 4;
 
 /// The step after a match, which takes any rest.
 const MATCHED: u32 = 0;
@@ -114,6 +133,7 @@ enum Step {
     Char { set: u32, next: u32 },
     Split(u32, u32),
     Start { next: u32 },
+    Behind { set: u32, negated: bool, next: u32 },
     Duty { duty: Assertion, next: u32 },
 }
 
@@ -128,8 +148,8 @@ enum Assertion {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Context {
     Start,
-    Word,
-    Other,
+    /// A character of this class, or of one that no assertion tells from it.
+    After(usize),
 }
 
 #[derive(Default)]
@@ -137,6 +157,11 @@ struct Program<'a> {
     steps: Vec<Step>,
     sets: IndexSet<&'a [CharRange], RandomState>,
     has_boundary: bool,
+    /// The sets that a lookbehind asks for.
+    behind: Vec<u32>,
+    /// For a step in the optional rounds of counted repeats: its like in the last round of each, the innermost first.
+    /// Earlier rounds have higher steps.
+    likes: HashMap<u32, SmallVec<[u32; 2]>>,
 }
 
 impl<'a> Program<'a> {
@@ -167,8 +192,13 @@ impl<'a> Program<'a> {
                     optional = self.push(Step::Split(next, next), meter)?;
                     self.steps[optional as usize] = Step::Split(self.add(body, optional, meter)?, next);
                 }
+                let last_round = self.steps.len() as u32;
                 for _ in (min..max).take_while(|_| max < UNBOUNDED) {
+                    let round = self.steps.len() as u32;
                     let once = self.add(body, optional, meter)?;
+                    for step in (round..self.steps.len() as u32).take_while(|_| max - min > FEW_ROUNDS) {
+                        self.likes.entry(step).or_default().push(last_round + step - round);
+                    }
                     optional = self.push(Step::Split(once, next), meter)?;
                 }
                 return (0..min).try_fold(optional, |next, _| self.add(body, next, meter));
@@ -178,6 +208,11 @@ impl<'a> Program<'a> {
             Ast::Boundary { negated } => {
                 self.has_boundary = true;
                 Step::Duty { duty: Assertion::Boundary { negated }, next }
+            }
+            Ast::Behind { ref class, negated } => {
+                let set = self.sets.insert_full(class).0 as u32;
+                self.behind.extend(Some(set).filter(|set| !self.behind.contains(set)));
+                Step::Behind { set, negated, next }
             }
             Ast::Ahead { ref body, negated } => {
                 Step::Duty { duty: Assertion::Ahead { start: self.add(body, MATCHED, meter)?, negated }, next }
@@ -198,6 +233,9 @@ type Threads = (SmallVec<[Thread; 4]>, bool);
 
 struct Search<'a> {
     steps: &'a [Step],
+    likes: &'a HashMap<u32, SmallVec<[u32; 2]>>,
+    /// The context after each class.
+    contexts: Vec<Context>,
     /// For each set of the program, which classes are in it.
     members: Vec<Vec<bool>>,
     words: Vec<bool>,
@@ -230,8 +268,7 @@ impl Search<'_> {
                     }
                 }
                 if !pending.is_empty() {
-                    let context = if self.words[class] { Context::Word } else { Context::Other };
-                    let after = self.settle(&mut pending, &mut visited, context, meter)?;
+                    let after = self.settle(&mut pending, &mut visited, self.contexts[class], meter)?;
                     if together {
                         found.push(after);
                     } else {
@@ -289,6 +326,10 @@ impl Search<'_> {
                 _ if !visited.insert(thread) => {}
                 Step::Split(a, b) => pending.extend([(a, duties), (b, duties)]),
                 Step::Start { next } => pending.extend((context == Context::Start).then_some((next, duties))),
+                Step::Behind { set, negated, next } => {
+                    let holds = matches!(context, Context::After(class) if self.members[set as usize][class]);
+                    pending.extend((holds != negated).then_some((next, duties)));
+                }
                 Step::Duty { duty, next } => {
                     if let Some(watcher) = self.watcher(duty, context, meter)? {
                         let more = self.duties[duties as usize].iter().copied().chain([(watcher, 0)]).collect();
@@ -302,13 +343,27 @@ impl Search<'_> {
         if threads.first() == Some(&(MATCHED, 0)) {
             threads.truncate(1);
         }
+        if threads.len() > 2 && !self.likes.is_empty() {
+            self.drop_later_rounds(&mut threads);
+        }
         let may_end = threads.iter().any(|&thread| self.may_end(thread));
         Ok((threads, may_end))
     }
 
+    /// Of two threads at the same place in a counted repeat, the one with more rounds left matches all that the other does.
+    fn drop_later_rounds(&self, threads: &mut SmallVec<[Thread; 4]>) {
+        let mut seen = HashSet::default();
+        threads.reverse();
+        threads.retain(|&mut (at, duties)| {
+            let likes = self.likes.get(&at).into_iter().flatten().enumerate();
+            likes.filter(|&like| !seen.insert((like, duties))).count() == 0
+        });
+        threads.reverse();
+    }
+
     /// The watcher of an assertion made after `context`, unless no rest can bear it out.
     fn watcher(&mut self, assertion: Assertion, context: Context, meter: &mut Meter) -> Outcome<Option<u32>> {
-        let context = if assertion == Assertion::End { Context::Other } else { context };
+        let context = if assertion == Assertion::End { Context::Start } else { context };
         if let Some(&known) = self.known.get(&(assertion, context)) {
             return Ok(known);
         }
@@ -317,7 +372,7 @@ impl Search<'_> {
         let table = match assertion {
             Assertion::End => table(vec![DEAD; classes], vec![true]),
             Assertion::Boundary { negated } => {
-                let wants_word = (context == Context::Word) == negated;
+                let wants_word = matches!(context, Context::After(class) if self.words[class]) == negated;
                 let first = self.words.iter().map(|&is_word| if is_word == wants_word { 1 } else { DEAD });
                 table(first.chain(vec![1; classes]).collect(), vec![!wants_word, true])
             }

@@ -35,6 +35,7 @@ pub(super) enum Ast {
     End,
     Boundary { negated: bool },
     Ahead { body: Box<Ast>, negated: bool },
+    Behind { class: Vec<CharRange>, negated: bool },
 }
 
 enum Atom {
@@ -176,13 +177,9 @@ impl Parser<'_> {
 
     fn group(&mut self) -> Outcome<Ast> {
         let outer = self.flags;
-        let ahead = [("?=", false), ("?!", true)].into_iter().find(|(mark, _)| self.eat(mark));
-        if ahead.is_none() {
-            if self.eat("?<=") || self.eat("?<!") {
-                return Err(Fault::unsupported(
-                    "a lookbehind in a pattern is not supported; match the text before it instead",
-                ));
-            } else if self.eat("?<") || self.eat("?P<") {
+        let look = ["?=", "?!", "?<=", "?<!"].into_iter().find(|mark| self.eat(mark));
+        if look.is_none() {
+            if self.eat("?<") || self.eat("?P<") {
                 self.until('>')?;
             } else if self.eat("?") && self.modifiers()? == ')' {
                 return Ok(Ast::Sequence(Vec::new()));
@@ -197,10 +194,14 @@ impl Parser<'_> {
         let body = deeper(|| self.choice())?;
         (self.flags, self.depth) = (outer, self.depth - 1);
         self.char("a group is not closed")?;
-        Ok(match ahead {
-            Some((_, negated)) => Ast::Ahead { body: Box::new(body), negated },
-            None => body,
-        })
+        match (look.map(|mark| (mark.contains('<'), mark.ends_with('!'))), body) {
+            (None, body) => Ok(body),
+            (Some((false, negated)), body) => Ok(Ast::Ahead { body: Box::new(body), negated }),
+            (Some((true, negated)), Ast::Class(class)) => Ok(Ast::Behind { class, negated }),
+            _ => Err(Fault::unsupported(
+                "a lookbehind in a pattern can hold only one character or class; match the text before it instead",
+            )),
+        }
     }
 
     /// Reads the flags of `(?i:` or `(?i)`, and returns the character after them.
