@@ -91,6 +91,10 @@ fn default_takes_what_the_author_meant() {
         &[
             (ABC, r#"{"a":1,"b":1} {"b":1,"c":1,"a":1} | {"c":1,"b":1} {"b":1,"x":1} {"\u0062":1} 7"#),
             (
+                r#"{"anyOf": [{"properties": {"t": {}}}, {"nullable": true}], "discriminator": {"propertyName": "t"}}"#,
+                r#"{"t":1} null | [1,]"#,
+            ),
+            (
                 r#"{"properties": {"a": {}}, "patternProperties": {"^x": {}}, "required": ["r"]}"#,
                 r#"{"r":1,"x1":1} | {"r":1,"y":1}"#,
             ),

@@ -130,6 +130,9 @@ fn one_key_can_meet_several_negated_conditions() {
     let checker = Checker::json_schema(&schema.to_string(), Language::Exact).unwrap();
     assert!(checker.check(br#"{"ca":1,"b_":1}"#).is_ok());
     assert_eq!(checker.check(br#"{"a_":1,"b_":1}"#).unwrap_err().offset, 10);
+    let others = Vec::from_iter((0..12).map(|i| json!({"not": {"additionalProperties": {"const": i}}})));
+    let listed = json!({"propertyNames": {"enum": ["a"]}, "maxProperties": 1, "allOf": others});
+    assert!(Checker::json_schema(&listed.to_string(), Language::Exact).unwrap().check(br#"{"a":99}"#).is_ok());
 }
 
 #[test]

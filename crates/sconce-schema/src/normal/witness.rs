@@ -51,6 +51,12 @@ impl Builder<'_> {
             for groups in std::mem::take(&mut groupings) {
                 self.algebra.meter.spend(2_000 * (1 + groups.len()))?;
                 for (index, group) in groups.iter().enumerate() {
+                    // A witness whose keys will all be named shares them with any other.
+                    if self.witness_regions(object, group)?.is_empty()
+                        || self.witness_regions(object, witness)?.is_empty()
+                    {
+                        continue;
+                    }
                     let Some(names) = group.names.intersect(&witness.names, &mut self.algebra.meter)? else { continue };
                     let except = Literals::new([group.except.entries(), witness.except.entries()].concat());
                     let joined = Witness { names, except, value: self.algebra.and(group.value, witness.value)? };

@@ -146,7 +146,8 @@ impl<'a> Reader<'a> {
     /// Asserts nothing, and marks the key that OpenAPI's `discriminator` names.
     pub(super) fn tag(&mut self, discriminator: &Value) -> Option<TermId> {
         let key = Key { is_tag: true, ..Key::free(discriminator["propertyName"].as_str()?.into()) };
-        Some(self.object_term(Object::with_keys(vec![key]), Place::of(discriminator)))
+        let atom = Atom { object: Some(Rc::new(Object::with_keys(vec![key]))), ..self.algebra.any.clone() };
+        Some(self.algebra.atom(atom, Place::of(discriminator)))
     }
 
     /// The objects that have the key `name`.
