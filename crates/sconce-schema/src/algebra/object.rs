@@ -33,6 +33,10 @@ impl Key {
     pub fn free(name: Arc<str>) -> Self {
         Self { name, value: ANY, required: false, position: UNDECLARED, asked: false, is_tag: false }
     }
+
+    pub fn count_required(keys: &[Self]) -> usize {
+        keys.iter().filter(|key| key.required).count()
+    }
 }
 
 /// What a shape asks of the keys in `names` that it does not name.
@@ -85,6 +89,11 @@ impl Object {
         Self { keys, ..Self::default() }
     }
 
+    /// The union of this shape alone.
+    pub fn into_union(self) -> Union<Self> {
+        smallvec::smallvec![self.into()]
+    }
+
     pub fn named(&self, name: &str) -> Option<&Key> {
         self.keys.binary_search_by(|key| (*key.name).cmp(name)).ok().map(|index| &self.keys[index])
     }
@@ -96,7 +105,7 @@ impl Object {
         Key { value, asked, ..Key::free(name.clone()) }
     }
 
-    fn value_of(&self, name: &Arc<str>) -> TermId {
+    pub(super) fn value_of(&self, name: &Arc<str>) -> TermId {
         self.named(name).map_or_else(|| self.unnamed(name).value, |key| key.value)
     }
 
@@ -158,7 +167,7 @@ impl Object {
             .meter
             .spend(30 + 6 * (self.keys.len() + other.keys.len()) + 6 * self.regions.len() * other.regions.len())?;
         let Some(keys) = self.merge_keys(other, algebra)? else { return Ok(None) };
-        if max < UNBOUNDED && keys.iter().filter(|key| key.required).count() > max as usize {
+        if max < UNBOUNDED && Key::count_required(&keys) > max as usize {
             return Ok(None);
         }
         let mut regions = Vec::new();

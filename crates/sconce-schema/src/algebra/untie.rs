@@ -19,14 +19,14 @@ const TRIED: usize = 3;
 const SHAPES: usize = 200;
 
 /// Some values of a key, and the conditions that all of them meet.
-#[derive(Clone)]
 struct Part {
     value: TermId,
     met: Vec<TermId>,
 }
 
-fn single(keys: Vec<Key>) -> Rc<Choice> {
-    Rc::new(Choice::new(&smallvec::smallvec![Object::with_keys(keys).into()]))
+/// A choice whose only case is this key.
+fn single(key: Key) -> Rc<Choice> {
+    Rc::new(Choice::new(&Object::with_keys(vec![key]).into_union()))
 }
 
 /// The keys that several choices have, with their number, the highest first.
@@ -39,15 +39,19 @@ fn shared_keys(object: &Object) -> IndexMap<&str, usize, RandomState> {
 }
 
 impl Algebra {
-    pub fn untie(&mut self, whole: &Object) -> Outcome<Union<Object>> {
-        let mut pending = match shared_keys(whole).len() {
-            0 => return Ok(smallvec::smallvec![whole.clone().into()]),
-            _ => Vec::from_iter(self.with_choices(whole, &whole.choices, FEW_CASES)?),
-        };
+    pub fn untie(&mut self, whole: Object) -> Outcome<Union<Object>> {
+        if shared_keys(&whole).is_empty() {
+            return Ok(whole.into_union());
+        }
+        let mut pending = Vec::from_iter(self.with_choices(&whole, &whole.choices, FEW_CASES)?);
         let mut untied = Union::new();
         while let Some(object) = pending.pop() {
             if pending.len() + untied.len() > SHAPES + 4 * whole.choices.len() {
-                return Ok(self.with_choices(whole, &whole.choices, usize::MAX)?.into_iter().map(Into::into).collect());
+                return Ok(self
+                    .with_choices(&whole, &whole.choices, usize::MAX)?
+                    .into_iter()
+                    .map(Into::into)
+                    .collect());
             }
             self.meter.spend(10 * object.keys.len())?;
             let counts = shared_keys(&object);
@@ -59,7 +63,10 @@ impl Algebra {
             for key in
                 counts.iter().filter(|entry| *entry.1 >= MANY).take(TRIED).filter_map(|entry| object.named(entry.0))
             {
-                parts = parts.map_or_else(|| self.split_on_key(&object, key), |parts| Ok(Some(parts)))?;
+                parts = self.split_on_key(&object, key)?;
+                if parts.is_some() {
+                    break;
+                }
             }
             pending.extend(parts.map_or_else(|| self.split_on_choice(&object), Ok)?.into_iter().rev());
         }
@@ -70,7 +77,7 @@ impl Algebra {
     fn is_possible(&mut self, case: &Object, shape: &Object) -> Outcome<bool> {
         self.meter.spend(10 * case.keys.len())?;
         for key in case.keys.iter().filter(|key| key.required) {
-            let value = self.and(shape.named(&key.name).map_or(ANY, |own| own.value), key.value)?;
+            let value = self.and(shape.value_of(&key.name), key.value)?;
             if self.is_evidently_empty(value)? {
                 return Ok(false);
             }
@@ -105,7 +112,7 @@ impl Algebra {
         };
         let mut parts = Vec::new();
         for case in &choices[index].cases {
-            let each = Vec::from_iter(case.keys.iter().map(|key| single(vec![key.clone()])));
+            let each = Vec::from_iter(case.keys.iter().map(|key| single(key.clone())));
             parts.extend(self.with_choices(
                 object,
                 &[&choices[..index], &choices[index + 1..], &each].concat(),
@@ -186,7 +193,7 @@ impl Algebra {
             }
             choices.extend(
                 (part.is_some() && !key.required)
-                    .then(|| single(vec![Key { required: true, ..Key::free(key.name.clone()) }])),
+                    .then(|| single(Key { required: true, ..Key::free(key.name.clone()) })),
             );
             let mut shape = object.clone();
             shape

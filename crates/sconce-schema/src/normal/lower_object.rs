@@ -14,10 +14,6 @@ use crate::{
 };
 use std::rc::Rc;
 
-pub(super) fn single(object: Object) -> Union<Object> {
-    smallvec::smallvec![object.into()]
-}
-
 impl Builder<'_> {
     pub(super) fn objects(
         &mut self,
@@ -45,11 +41,11 @@ impl Builder<'_> {
 
     /// A count ties all keys, so under one the choices are multiplied out.
     fn settle_choices(&mut self, mut object: Object) -> Outcome<Union<Object>> {
-        if object.max == UNBOUNDED && object.min as usize <= object.keys.iter().filter(|key| key.required).count() {
-            return self.algebra.untie(&object);
+        if object.max == UNBOUNDED && object.min as usize <= algebra::Key::count_required(&object.keys) {
+            return self.algebra.untie(object);
         }
         let choices = std::mem::take(&mut object.choices);
-        choices.iter().try_fold(single(object), |union, choice| self.algebra.multiply(&union, &choice.union()))
+        choices.iter().try_fold(object.into_union(), |union, choice| self.algebra.multiply(&union, &choice.union()))
     }
 
     fn object(&mut self, object: &Object, narrow: bool) -> Outcome<Option<ObjectShape>> {

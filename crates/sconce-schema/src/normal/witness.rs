@@ -1,9 +1,9 @@
 //! Prepares the conditions "some key such that", so that each one that remains can be met by a new key of its own.
 
-use super::{build::Builder, lower_object::single};
+use super::build::Builder;
 use crate::{
     UNBOUNDED,
-    algebra::{self, ANY, Object, TermId, Union, Witness},
+    algebra::{ANY, Key, Object, TermId, Union, Witness},
     error::{Fault, Outcome},
     string::{Language, Literals, StringSet},
 };
@@ -43,7 +43,7 @@ impl Builder<'_> {
 
     /// Under `maxProperties`, one unnamed key may have to serve several witnesses. Gives each way to join them.
     fn groupings(&mut self, object: &Object) -> Outcome<Vec<Vec<Witness>>> {
-        if object.max == UNBOUNDED || object.keys.iter().filter(|key| key.required).count() >= object.max as usize {
+        if object.max == UNBOUNDED || Key::count_required(&object.keys) >= object.max as usize {
             return Ok(vec![object.witnesses.clone()]);
         }
         let mut groupings = vec![Vec::<Witness>::new()];
@@ -108,22 +108,20 @@ impl Builder<'_> {
     /// Splits on which named key is each witness, so that the witnesses that remain speak only of other keys.
     fn split_witnesses(&mut self, mut object: Object) -> Outcome<Union<Object>> {
         let witnesses = std::mem::take(&mut object.witnesses);
-        let mut union = single(object.clone());
+        let mut union = object.clone().into_union();
         for mut witness in witnesses {
             let mut ways = Union::new();
             for key in object.candidates(&witness) {
                 let value = self.algebra.and(key.value, witness.value)?;
                 if !self.algebra.is_evidently_empty(value)? {
-                    ways.extend(single(Object::with_keys(vec![algebra::Key {
-                        value,
-                        required: true,
-                        ..algebra::Key::free(key.name.clone())
-                    }])));
+                    ways.push(
+                        Object::with_keys(vec![Key { value, required: true, ..Key::free(key.name.clone()) }]).into(),
+                    );
                 }
             }
             if !self.witness_regions(&object, &witness)?.is_empty() {
                 witness.except = object.names();
-                ways.extend(single(Object { witnesses: vec![witness], ..Object::default() }));
+                ways.push(Object { witnesses: vec![witness], ..Object::default() }.into());
             }
             union = self.algebra.product(&union, ways)?;
         }
